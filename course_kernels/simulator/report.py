@@ -1,0 +1,81 @@
+"""What a simulated launch tells you: findings and counters."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["race", "out-of-bounds", "misaligned", "uninitialized", "barrier", "mask", "step-limit"]
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Thread:
+    block: Dim3
+    thread: Dim3
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    line: int  # 1-based, in the student's source
+    message: str
+    threads: tuple[Thread, ...] = ()
+    other_line: int | None = None  # the second access of a race
+
+
+@dataclass
+class Counters:
+    """A request or instruction is one warp executing one instruction; a sector is 32 bytes."""
+
+    global_load_requests: int = 0
+    global_load_sectors: int = 0
+    global_load_bytes: int = 0
+    global_store_requests: int = 0
+    global_store_sectors: int = 0
+    global_store_bytes: int = 0
+    global_lane_loads: int = 0  # bytes over this is the width of a load
+    global_lane_stores: int = 0
+    shared_load_requests: int = 0
+    shared_store_requests: int = 0
+    bank_conflicts: int = 0  # extra passes over the banks
+    global_atomics: int = 0  # per lane
+    shared_atomics: int = 0  # per lane
+    atomic_collisions: int = 0  # lanes that shared their address with a lower lane of the same request
+    barriers: int = 0  # per warp
+    shuffles: int = 0  # per warp
+    votes: int = 0  # per warp: ballot, any, all
+    matches: int = 0  # per warp
+    warp_reductions: int = 0  # per warp
+    fences: int = 0  # per warp
+    instructions: int = 0  # per warp
+    lane_instructions: int = 0
+
+    @property
+    def active_lanes(self) -> float:
+        """The mean number of lanes that take part in an instruction, out of 32."""
+        return self.lane_instructions / self.instructions if self.instructions else 0.0
+
+
+@dataclass
+class Report:
+    source: str
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    findings: list[Finding] = field(default_factory=list)
+    counters: Counters = field(default_factory=Counters)
+    lines: dict[int, Counters] = field(default_factory=dict)
+    opcodes: dict[str, int] = field(default_factory=dict)  # "ld.global.v4.f32" -> warp executions
+    longest_thread: int = 0  # the most instructions that any one thread executed
+    printed: str = ""
+
+
+class KernelError(RuntimeError):
+    """A kernel did something wrong, or something that the simulator cannot run."""
+
+    def __init__(self, message: str, findings: tuple[Finding, ...] = ()) -> None:
+        super().__init__(message)
+        self.findings = findings
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this instead of the stack, which holds nothing of the student's.
+        return [f"{type(self).__name__}: {self}"]
