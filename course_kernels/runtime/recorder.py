@@ -1,0 +1,25 @@
+"""Collects the reports of simulated launches for whoever is watching, such as the exercise checker."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from course_kernels.simulator import Report
+
+_watchers: ContextVar[tuple[list[Report], ...]] = ContextVar("watchers", default=())
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Report]]:
+    """Yields a list that gains the report of every simulated launch made inside the `with` block."""
+    reports: list[Report] = []
+    token = _watchers.set((*_watchers.get(), reports))
+    try:
+        yield reports
+    finally:
+        _watchers.reset(token)
+
+
+def publish(report: Report) -> None:
+    for reports in _watchers.get():
+        reports.append(report)
