@@ -1,0 +1,1 @@
+"""Timing on the GPU, sweeps over sizes, and the recordings that stand in where there is no GPU."""

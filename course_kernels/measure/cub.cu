@@ -1,0 +1,43 @@
+// CUB's device-wide algorithms behind C entry points. Each follows CUB's convention: with a null `scratch`
+// it only writes the scratch size that it needs to `scratch_bytes`. Each returns a cudaError_t.
+#include <cub/device/device_histogram.cuh>
+#include <cub/device/device_reduce.cuh>
+#include <cub/device/device_transform.cuh>
+#include <cuda/functional>
+#include <cuda_fp16.h>
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+struct AddHalves {
+    __device__ __half operator()(__half a, __half b) const { return __hadd(a, b); }
+};
+
+template <typename Count>
+int histogram(void* scratch, size_t* scratch_bytes, const unsigned char* x, Count* out, long long n,
+              cudaStream_t stream) {
+    return cub::DeviceHistogram::HistogramEven(scratch, *scratch_bytes, x, out, 257, 0, 256, n, stream);
+}
+
+EXPORT int sum_float(void* scratch, size_t* scratch_bytes, const float* x, float* out, long long n,
+                     cudaStream_t stream) {
+    return cub::DeviceReduce::Sum(scratch, *scratch_bytes, x, out, n, stream);
+}
+
+EXPORT int add_half(void* scratch, size_t* scratch_bytes, const __half* a, const __half* b, __half* out,
+                    long long n, cudaStream_t stream) {
+    // The promise that the operator ignores its arguments' addresses lets CUB use its fastest loads.
+    return cub::DeviceTransform::Transform(scratch, *scratch_bytes, cuda::std::make_tuple(a, b), out, n,
+                                           cuda::proclaim_copyable_arguments(AddHalves{}), stream);
+}
+
+EXPORT int histogram_32(void* scratch, size_t* scratch_bytes, const unsigned char* x, unsigned* out,
+                        long long n, cudaStream_t stream) {
+    return histogram(scratch, scratch_bytes, x, out, n, stream);
+}
+
+EXPORT int histogram_64(void* scratch, size_t* scratch_bytes, const unsigned char* x, unsigned long long* out,
+                        long long n, cudaStream_t stream) {
+    return histogram(scratch, scratch_bytes, x, out, n, stream);
+}
+
+EXPORT const char* error_text(int error) { return cudaGetErrorString(static_cast<cudaError_t>(error)); }

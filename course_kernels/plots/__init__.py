@@ -1,0 +1,1 @@
+"""Pictures. The modules here import matplotlib only when they draw."""
