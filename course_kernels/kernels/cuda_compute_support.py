@@ -1,0 +1,40 @@
+"""What the cuda.compute rungs share: building an algorithm once, and handing it torch's memory and stream."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+
+class Pointer(NamedTuple):
+    """Stands in for a tensor. An algorithm keeps its last arguments, and would keep their memory in use."""
+
+    address: int
+
+    def data_ptr(self) -> int:
+        return self.address
+
+
+class Stream(NamedTuple):
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+def current_stream(device: torch.device) -> Stream:
+    # torch.cuda.current_stream() gives the same stream, in about the time that a whole launch takes.
+    return Stream(torch._C._cuda_getCurrentRawStream(device.index))
+
+
+def built_once(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Cache `build(device, ...)`, for each thread: an algorithm holds the arguments of the call under way."""
+
+    @functools.lru_cache(maxsize=256)
+    def cached(thread: int, device: torch.device, *key: Any) -> Any:
+        with torch.cuda.device(device):
+            return build(device, *key)
+
+    return lambda *key: cached(threading.get_ident(), *key)

@@ -1,0 +1,76 @@
+"""Run Triton's compiler for a named architecture, with no GPU or driver."""
+
+import warnings
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.jit import JITFunction, KernelInterface, create_function_from_signature
+
+_accepted: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Specialization:
+    """A kernel with one launch's arguments, typed as a GPU launch would type them."""
+
+    kernel: JITFunction
+    arguments: dict[str, Any]
+    types: dict[str, Any]  # "*fp32", "i32", "constexpr", or a tuple of these
+    source: ASTSource
+    backend: Any
+    options: Any
+
+    def check(self) -> None:
+        """Raise the CompilationError that a GPU launch would: the interpreter accepts any Python."""
+        accepted = _accepted.setdefault(self.kernel.fn, set())
+        key = repr((self.types, self.source.constants))
+        if key in accepted:
+            return
+        context = ir.context()
+        ir.load_dialects(context)
+        self.backend.load_dialects(context)
+        codegen = self.backend.get_codegen_implementation(self.options)
+        self.source.make_ir(
+            self.backend.target, self.options, codegen, self.backend.get_module_map(), context
+        )
+        accepted.add(key)
+
+
+def specialize(
+    kernel: JITFunction, args: tuple[Any, ...], kwargs: dict[str, Any], architecture: int = 90
+) -> Specialization:
+    backend = make_backend(GPUTarget("cuda", architecture, 32))
+    bind = create_function_from_signature(kernel.signature, kernel.params, backend)
+    bind.__qualname__ = kernel.__name__  # for the TypeError that names a missing argument
+    arguments, traits, options = bind(*args, **kwargs)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION")  # Triton 3.9 announces a new default
+        options, types, constants, attributes = kernel._pack_args(backend, kwargs, arguments, traits, options)
+    source = ASTSource(kernel, types, constants, attributes)
+    return Specialization(kernel, arguments, types, source, backend, options)
+
+
+def triton_ptx(kernel: KernelInterface, /, *args: Any, architecture: int = 90, **kwargs: Any) -> str:
+    """The PTX that `kernel[grid](*args, **kwargs)` would run on that architecture. Nothing is launched.
+
+    The arguments may be on any device. Their types, their alignment and whether an integer is a multiple
+    of 16 all shape the code. An autotuned kernel takes the configuration of its last launch, or its first.
+    """
+    while not isinstance(kernel, JITFunction):
+        if isinstance(kernel, Autotuner):
+            kwargs = getattr(kernel, "best_config", kernel.configs[0]).all_kwargs() | kwargs
+        elif isinstance(kernel, Heuristics):
+            for name, heuristic in kernel.values.items():
+                kwargs[name] = heuristic(dict(zip(kernel.arg_names, args, strict=False)) | kwargs)
+        else:
+            raise TypeError(f"expected a @triton.jit kernel, without [grid]; got {type(kernel).__name__}")
+        kernel = kernel.fn
+    launch = specialize(kernel, args, kwargs, architecture)
+    compiled = triton.compile(launch.source, target=launch.backend.target, options=vars(launch.options))
+    return compiled.asm["ptx"]

@@ -1,0 +1,146 @@
+"""Switch `triton.language` over to Triton's interpreter for one launch, and back again.
+
+Triton's own switch is never fully undone, after which nothing compiles for a GPU. This one is, and it mends
+the places where the interpreter and a GPU disagree.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton.runtime import interpreter
+from triton.runtime.interpreter import TensorHandle
+from triton.runtime.jit import JITFunction
+
+Patch = tuple[Any, str, Any]  # owner, attribute, value
+builder = interpreter.interpreter_builder
+_ABSENT = object()
+
+
+@contextlib.contextmanager
+def patched(patches: Iterable[Patch]) -> Iterator[None]:
+    originals = []
+    try:
+        for owner, name, value in patches:
+            originals.append((owner, name, vars(owner).get(name, _ABSENT)))
+            setattr(owner, name, value)
+        yield
+    finally:
+        _restore(reversed(originals))
+
+
+def _restore(originals: Iterable[Patch]) -> None:
+    for owner, name, value in originals:
+        if value is not _ABSENT:
+            setattr(owner, name, value)
+        elif name in vars(owner):
+            delattr(owner, name)
+
+
+def scalar(value: float, dtype: tl.dtype) -> tl.tensor:
+    if dtype == tl.bfloat16:
+        return tl.tensor(_to_bfloat16(np.array([value])), dtype)
+    return tl.tensor(TensorHandle(np.array([value]).astype(interpreter._get_np_dtype(dtype)), dtype), dtype)
+
+
+@functools.cache
+def language_patches() -> list[Patch]:
+    return [*_tritons_patches(), *_corrections()]
+
+
+def _tritons_patches() -> list[Patch]:
+    """Let Triton patch the language, note what it changed, and put everything back."""
+    owners = [tl, tl.core, tl.math, tl.tensor, tl.dtype, tl.condition, tl.core.tensor_descriptor_base]
+    before = [dict(vars(owner)) for owner in owners]
+    interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
+    changes = [
+        (owner, name, old.get(name, _ABSENT), new)
+        for owner, old in zip(owners, before, strict=True)
+        for name, new in vars(owner).items()
+        if old.get(name, _ABSENT) is not new
+    ]
+    _restore((owner, name, old) for owner, name, old, _ in changes)
+    return [(owner, name, new) for owner, name, _, new in changes]
+
+
+def _corrections() -> Iterator[Patch]:
+    # Triton calls int() on an array of one element, which NumPy refuses from 2.4 on.
+    yield tl.tensor, "__index__", lambda tensor: int(tensor.handle.data.item())
+    yield tl.condition, "__bool__", lambda wrapper: bool(wrapper.condition)
+    # Triton would redo all integer arithmetic in 64 bits for an assertion that it then skips.
+    yield builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False)
+    yield builder, "create_histogram", _histogram
+    for name, member in vars(tl.tensor).items():
+        if isinstance(member, JITFunction) or name in ("reduce", "associative_scan"):
+            yield tl.tensor, name, _method(name)
+
+    # NumPy has no bfloat16, so Triton keeps the bits in uint16 and would add them as integers.
+    yield builder, "get_bf16", lambda value: scalar(value, tl.bfloat16).handle
+    yield builder, "cast_impl", functools.partial(_cast, builder.cast_impl)
+    for name in ("unary_op", "binary_op", "create_fma", "create_clampf", "create_dot"):
+        yield builder, name, _through_float32(getattr(builder, name))
+    apply = interpreter.ReduceScanOpInterface.apply
+
+    def reduce_or_scan(operation: Any, inputs: Any) -> Any:
+        if isinstance(inputs, tuple):
+            refuse_bfloat16("reduce or scan", *(tensor.handle for tensor in inputs))
+        return apply(operation, inputs)
+
+    yield interpreter.ReduceScanOpInterface, "apply", reduce_or_scan
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: getattr(tl, name)(*args, **kwargs)
+
+
+def _histogram(values: TensorHandle, bins: int, mask: TensorHandle | None) -> TensorHandle:
+    if values.data.itemsize != 4:
+        raise TypeError(
+            f"tl.histogram needs 32-bit integers, not {values.dtype}: depending on Triton's version, other "
+            "types miscount or do not compile. Pass values.to(tl.int32)."
+        )
+    counted = values.data if mask is None else values.data[mask.data.astype(bool)]
+    counted = counted[(counted >= 0) & (counted < bins)]
+    return TensorHandle(np.bincount(counted, minlength=bins).astype(np.int32), tl.int32)
+
+
+def refuse_bfloat16(action: str, *handles: TensorHandle) -> None:
+    if any(map(_is_bfloat16, handles)):
+        raise TypeError(f"the interpreter cannot {action} bfloat16 values. Work in float32: .to(tl.float32).")
+
+
+def _is_bfloat16(value: Any) -> bool:
+    return isinstance(value, TensorHandle) and value.data.dtype == np.uint16 and value.dtype == tl.bfloat16
+
+
+def _widen(value: Any) -> Any:
+    if not _is_bfloat16(value):
+        return value
+    return TensorHandle((value.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+
+
+def _to_bfloat16(data: np.ndarray) -> TensorHandle:
+    rounded = torch.from_numpy(data.astype(np.float32)).bfloat16()
+    return TensorHandle(rounded.view(torch.uint16).numpy(), tl.bfloat16)
+
+
+def _cast(cast: Callable[..., TensorHandle], value: TensorHandle, dtype: tl.dtype) -> TensorHandle:
+    value = _widen(value)
+    return _to_bfloat16(value.data) if dtype.scalar == tl.bfloat16 else cast(value, dtype)
+
+
+def _through_float32(operation: Callable[..., TensorHandle]) -> Callable[..., TensorHandle]:
+    def apply(*operands: Any) -> TensorHandle:
+        result = operation(*map(_widen, operands))
+        if result.data.dtype == bool:
+            return TensorHandle(result.data, tl.int1)  # Triton labels a comparison with its operands' type
+        last = next(operand for operand in reversed(operands) if isinstance(operand, TensorHandle))
+        return _to_bfloat16(result.data) if _is_bfloat16(last) else result
+
+    return apply
