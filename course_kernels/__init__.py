@@ -1,0 +1,47 @@
+"""GPU reductions in CUDA C++ and Triton, on a GPU or in a CPU simulator."""
+
+import importlib
+from typing import Any
+
+from course_kernels.kernels.finished import histogram, vector_add, vector_sum
+from course_kernels.kernels.ladders import ladder, rung
+from course_kernels.runtime import CompileError, cdiv, compile, magic, properties, trace, triton_backend
+from course_kernels.runtime.device import device
+from course_kernels.runtime.magic import load_ipython_extension
+from course_kernels.simulator import KernelError
+
+# Public name -> its module, imported on first use: plotting and grading would slow every import.
+_LAZY: dict[str, str] = {
+    "triton_ptx": "runtime.triton_compiler",
+}
+
+__all__ = [
+    "CompileError",
+    "KernelError",
+    "cdiv",
+    "compile",
+    "device",
+    "histogram",
+    "ladder",
+    "load_ipython_extension",
+    "properties",
+    "rung",
+    "trace",
+    "vector_add",
+    "vector_sum",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY]
+
+
+magic.register_in_running_ipython()
+triton_backend.install()

@@ -7,5 +7,14 @@ from course_kernels.runtime.nvrtc import CompileError
 from course_kernels.runtime.recorder import recording
 
 __all__ = [
-    "CompileError", "Kernel", "Launch", "Module", "Properties", "cdiv", "compile", "properties", "recording", "trace",
+    "CompileError",
+    "Kernel",
+    "Launch",
+    "Module",
+    "Properties",
+    "cdiv",
+    "compile",
+    "properties",
+    "recording",
+    "trace",
 ]

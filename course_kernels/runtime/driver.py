@@ -21,6 +21,10 @@ _STICKY_ERRORS = {700, 710, 714, 715, 716, 717, 718, 719}
 _LAUNCH_CONFIG = "7IPPI0Q"  # CUlaunchConfig: grid, block, shared bytes, stream, attributes and their count
 _NO_DEVICE = 100
 
+# Device index -> handle of torch's current stream; `torch.cuda.current_stream` takes longer than a launch.
+# A CPU-only torch lacks it, and never launches on a GPU.
+current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+
 
 def checked(result: Sequence[Any]) -> Any:
     """Unpack what a cuda.bindings call returns, raising if its status is an error."""
@@ -49,7 +53,8 @@ def version_with_gpu() -> tuple[int, int] | None:
 
 
 def attribute(name: str, index: int) -> int:
-    return checked(cuda.cuDeviceGetAttribute(cuda.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], index))
+    which = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return checked(cuda.cuDeviceGetAttribute(which, index))
 
 
 @functools.cache
@@ -67,11 +72,6 @@ def _on_device(index: int) -> Iterator[None]:
         cuda.cuCtxPopCurrent()
 
 
-def current_stream(index: int) -> int:
-    """The handle of torch's current stream; `torch.cuda.current_stream` takes longer than a launch."""
-    return torch._C._cuda_getCurrentRawStream(index)
-
-
 class LoadedModule:
     """A cubin on one GPU. It is never unloaded, since a captured CUDA graph may still point into it."""
 
@@ -84,9 +84,15 @@ class LoadedModule:
         kind = cuda.CUfunction_attribute
         with _on_device(self.index):
             handle = checked(cuda.cuModuleGetFunction(self._handle, symbol.encode()))
-            max_threads = checked(cuda.cuFuncGetAttribute(kind.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle))
-            room = shared_limit - checked(cuda.cuFuncGetAttribute(kind.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle))
-            checked(cuda.cuFuncSetAttribute(handle, kind.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room))
+            max_threads = checked(
+                cuda.cuFuncGetAttribute(kind.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle)
+            )
+            room = shared_limit - checked(
+                cuda.cuFuncGetAttribute(kind.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
+            )
+            checked(
+                cuda.cuFuncSetAttribute(handle, kind.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
+            )
         return Function(int(handle), self.index, formats, max_threads, room)
 
     def variable(self, symbol: str) -> torch.Tensor:
@@ -98,7 +104,12 @@ class LoadedModule:
 
 class _DeviceBytes:
     def __init__(self, address: int, size: int) -> None:
-        self.__cuda_array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+        self.__cuda_array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 2,
+        }
 
 
 class Function(threading.local):
@@ -117,19 +128,13 @@ class Function(threading.local):
         ends = [struct.calcsize(_LAUNCH_CONFIG + "".join(formats[: i + 1])) for i in range(len(formats))]
         starts = [end - struct.calcsize(code) for end, code in zip(ends, formats, strict=True)]
         addresses = (ctypes.c_void_p * len(formats))(*(ctypes.addressof(buffer) + start for start in starts))
-        function, context, current = ctypes.c_void_p(handle), int(_primary_context(index)), ctypes.c_void_p()
-        current_address = ctypes.byref(current)
-        get_context, launch_kernel = _library().cuCtxGetCurrent, _library().cuLaunchKernelEx
+        function, pack, launch_kernel = ctypes.c_void_p(handle), layout.pack_into, _library().cuLaunchKernelEx
 
         def launch(shape: tuple[int, ...], values: Sequence[object]) -> None:
-            layout.pack_into(buffer, 0, *shape, current_stream(index), 0, 0, *values)
-            get_context(current_address)
-            if current.value == context:
-                status = launch_kernel(buffer, function, addresses, None)
-            else:
+            pack(buffer, 0, *shape, current_stream(index), 0, 0, *values)
+            if launch_kernel(buffer, function, addresses, None):
+                # The driver refuses if this thread's current device is another one, or none yet.
                 with _on_device(index):
-                    status = launch_kernel(buffer, function, addresses, None)
-            if status:
-                checked((status,))
+                    checked((launch_kernel(buffer, function, addresses, None),))
 
         self.launch = launch

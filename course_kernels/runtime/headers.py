@@ -2,7 +2,9 @@
 
 _INTEGER_TYPES = [f"{sign}int{size}_t" for sign in ("", "u") for size in (8, 16, 32, 64, "ptr")]
 _USING_INTEGERS = " ".join(f"using ::cuda::std::{name};" for name in _INTEGER_TYPES)
-_INTEGERS = f"#include <cuda/std/cstdint>\n{_USING_INTEGERS}\nnamespace std {{ {_USING_INTEGERS} using ::size_t; }}"
+_INTEGERS = (
+    f"#include <cuda/std/cstdint>\n{_USING_INTEGERS}\nnamespace std {{ {_USING_INTEGERS} using ::size_t; }}"
+)
 
 _FLOATS = """
 #ifndef FLT_MAX

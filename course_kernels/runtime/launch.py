@@ -48,7 +48,7 @@ class Launch:
     def __init__(self, kernel: "Kernel", shape: Any) -> None:
         if not isinstance(shape, tuple) or len(shape) not in (2, 3):
             raise TypeError(f"Write {kernel.name}[grid, block] or {kernel.name}[grid, block, shared_bytes]")
-        self.kernel = kernel
+        self.kernel, self._given = kernel, shape
         self.grid = _dim3("grid", shape[0], MAX_GRID)
         self.block = _dim3("block", shape[1], MAX_BLOCK)
         self.shared_bytes = operator.index(shape[2]) if len(shape) == 3 else 0
@@ -66,27 +66,27 @@ class Launch:
         if index >= 0:
             function = kernel.function(index)
             self._check_resources(function.max_threads, function.max_dynamic_shared)
-        self._run(kernel, index, values)
+        launch = self if kernel is self.kernel else Launch(kernel, self._given)
+        launch.unchecked(index, *values)
 
-    def unchecked(self, index: int, *args: object) -> None:
-        """Launch on device `index` (-1: simulator), for callers that have checked the arguments already."""
-        self._run(self.kernel, index, list(args))
-
-    def _bind(self, args: tuple[object, ...]) -> tuple["Kernel", list[Any]]:
-        kernel = self.kernel.instance_for(args)
-        return kernel, signature.checked_arguments(kernel.name, kernel.parameters, args)
-
-    def _run(self, kernel: "Kernel", index: int, values: list[Any]) -> None:
+    def unchecked(self, index: int, *args: Any) -> None:
+        """Launch on device `index` (-1: the simulator), for callers that have checked the arguments."""
+        kernel = self.kernel
         if index >= 0:
+            values = list(args)
             for position in kernel.pointer_positions:
                 tensor = values[position]
                 values[position] = 0 if tensor is None else tensor.data_ptr()
             kernel.function(index).launch(self._shape, values)
             return
-        report = self._simulate(kernel, values, record=False)
+        report = self._simulate(kernel, args, record=False)
         print(report.printed, end="")
         if report.findings:
             raise KernelError(_describe(report), tuple(report.findings))
+
+    def _bind(self, args: tuple[object, ...]) -> tuple["Kernel", list[Any]]:
+        kernel = self.kernel.instance_for(args)
+        return kernel, signature.checked_arguments(kernel.name, kernel.parameters, args)
 
     def _check_resources(self, max_threads: int, max_shared: int) -> None:
         if self._threads > max_threads:
@@ -95,7 +95,9 @@ class Launch:
                 f"registers), not {self._threads}"
             )
         if not 0 <= self.shared_bytes <= max_shared:
-            raise ValueError(f"Dynamic shared memory must be 0 to {max_shared} bytes, not {self.shared_bytes}")
+            raise ValueError(
+                f"Dynamic shared memory must be 0 to {max_shared} bytes, not {self.shared_bytes}"
+            )
 
     def _simulate(self, kernel: "Kernel", values: Sequence[Any], record: bool) -> Report:
         symbol = str(kernel.symbol)

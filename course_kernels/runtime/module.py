@@ -66,7 +66,9 @@ class Module:
                 listing.append(signature.demangle(line.removeprefix(".text.").rstrip(":"))[0] + ":")
             elif line.startswith(".L_x"):
                 listing.append(line)
-            elif (instruction := re.match(r"\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", line)) and instruction[1] != "NOP":
+            elif (instruction := re.match(r"\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", line)) and instruction[
+                1
+            ] != "NOP":
                 listing.append(f"    {instruction[1]}")
         return "\n".join(listing)
 
@@ -86,7 +88,9 @@ class Module:
         if name.startswith("_") or name in ("kernels", "program"):
             raise AttributeError(name)
         if name not in self.kernels:
-            raise AttributeError(f"No __global__ function is called {name}. Found: {', '.join(self.kernels) or 'none'}")
+            raise AttributeError(
+                f"No __global__ function is called {name}. Found: {', '.join(self.kernels) or 'none'}"
+            )
         kernel = self.__dict__[name] = self.kernels[name]
         return kernel
 
@@ -119,15 +123,23 @@ class Module:
 
     def variable_names(self) -> dict[str, str]:
         """Plain name -> symbol, of each __constant__ and __device__ variable."""
+        declared = re.findall(
+            r"\w+", " ".join(re.findall(r"__(?:constant|device)__[^;(){}]*[;{]", self.source))
+        )
         symbols = _VARIABLE.findall(self.build().ptx)
-        return {signature.demangle(s)[0] if s.startswith("_Z") else s: s for s in symbols if "$" not in s}
+        names = {signature.demangle(s)[0] if s.startswith("_Z") else s: s for s in symbols}
+        return {name: symbol for name, symbol in names.items() if name in declared}
 
     def variable(self, name: str, index: int) -> torch.Tensor:
         """A view of a variable's bytes on GPU `index`, or in the simulator for -1."""
         symbol = self.variable_names().get(name)
         if symbol is None:
             raise ValueError(f"No __constant__ or __device__ variable is called {name}")
-        return torch.from_numpy(self.program.variable(symbol)) if index < 0 else self.loaded(index).variable(symbol)
+        return (
+            torch.from_numpy(self.program.variable(symbol))
+            if index < 0
+            else self.loaded(index).variable(symbol)
+        )
 
 
 class Kernel:
@@ -143,7 +155,7 @@ class Kernel:
         self.pointer_positions = [position for position, p in enumerate(self.parameters) if p.is_pointer]
         self._declaration = declaration
         self._instances: dict[tuple[object, ...], Kernel] = {}
-        self._functions: dict[int, driver.Function] = {}
+        self.function = functools.cache(self._load)  # device index -> the kernel on that GPU
 
     def of(self, *arguments: object) -> "Kernel":
         """Instantiate a template. Arguments are torch dtypes, numbers, or C++ text."""
@@ -172,11 +184,9 @@ class Kernel:
             )
         return self.of()
 
-    def function(self, index: int) -> driver.Function:
-        if index not in self._functions:
-            formats, room = [p.format for p in self.parameters], properties(index).shared_bytes_per_block
-            self._functions[index] = self.module.loaded(index).function(str(self.symbol), formats, room)
-        return self._functions[index]
+    def _load(self, index: int) -> driver.Function:
+        formats, room = [p.format for p in self.parameters], properties(index).shared_bytes_per_block
+        return self.module.loaded(index).function(str(self.symbol), formats, room)
 
     def __getitem__(self, shape: Any) -> Launch:
         return Launch(self, shape)
@@ -185,7 +195,9 @@ class Kernel:
         raise TypeError(f"A launch needs its shape: {self.name}[grid, block](...)")
 
     def __repr__(self) -> str:
-        return f"<kernel {self.expression}({', '.join(map(repr, self.parameters)) if self.symbol else '...'})>"
+        return (
+            f"<kernel {self.expression}({', '.join(map(repr, self.parameters)) if self.symbol else '...'})>"
+        )
 
 
 def _as_cpp(value: object) -> str:

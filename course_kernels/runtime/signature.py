@@ -123,17 +123,23 @@ class Parameter:
         if not isinstance(value, int | float | numbers.Real):
             hint = "; use .item() or .numel()" if isinstance(value, torch.Tensor) else ""
             raise TypeError(f"`{self}` needs a number, not a {type(value).__name__}{hint}")
-        return self._checked_float(value) if self.dtypes[0].is_floating_point else self._checked_integer(value)
+        return (
+            self._checked_float(value) if self.dtypes[0].is_floating_point else self._checked_integer(value)
+        )
 
     def _checked_tensor(self, value: object) -> torch.Tensor:
         if not isinstance(value, torch.Tensor):
             raise TypeError(f"`{self}` needs a torch tensor, not a {type(value).__name__}")
         if self.dtypes and value.dtype not in self.dtypes:
-            raise TypeError(f"`{self}` needs a {' or '.join(map(str, self.dtypes))} tensor, not {value.dtype}")
+            raise TypeError(
+                f"`{self}` needs a {' or '.join(map(str, self.dtypes))} tensor, not {value.dtype}"
+            )
         if not (value.is_cuda or value.is_cpu) or value.layout is not torch.strided:
             raise ValueError(f"`{self}` needs a dense CPU or CUDA tensor")
         if not value.is_contiguous() or value.is_neg():
-            raise ValueError(f"`{self}` needs a contiguous tensor: a kernel sees no strides. Use .contiguous()")
+            raise ValueError(
+                f"`{self}` needs a contiguous tensor: a kernel sees no strides. Use .contiguous()"
+            )
         if self._alignment > 1 and value.data_ptr() % self._alignment:
             raise ValueError(f"`{self}` needs an address that is a multiple of {self._alignment} bytes")
         return value
@@ -152,7 +158,9 @@ class Parameter:
         bits = 1 if self.format == "?" else 8 * struct.calcsize(self.format)
         lowest = -(1 << bits - 1) if self.format.islower() else 0
         if not lowest <= value < lowest + (1 << bits):
-            raise ValueError(f"{value} does not fit `{self}`, which holds {lowest} to {lowest + (1 << bits) - 1}")
+            raise ValueError(
+                f"{value} does not fit `{self}`, which holds {lowest} to {lowest + (1 << bits) - 1}"
+            )
         return int(value)
 
 

@@ -1,0 +1,1 @@
+"""The kernels: a ladder of techniques for each problem, and the finished calls."""

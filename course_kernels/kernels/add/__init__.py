@@ -1,0 +1,1 @@
+"""An elementwise addition, one technique a file."""

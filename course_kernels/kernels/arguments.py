@@ -1,0 +1,50 @@
+"""Checks of the tensors that users pass to the finished kernels and the rungs."""
+
+import torch
+from torch.autograd import forward_ad
+
+
+def check_tensor(name: str, value: object, dtypes: tuple[torch.dtype, ...]) -> None:
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"{name} must be a torch tensor, not a {type(value).__name__}")
+    if value.dtype not in dtypes:
+        raise TypeError(f"{name} must be {' or '.join(map(str, dtypes))}, not {value.dtype}")
+    if not (value.is_cuda or value.is_cpu) or value.layout is not torch.strided:
+        raise ValueError(f"{name} must be a dense CPU or CUDA tensor, not {value.layout} on {value.device}")
+
+
+def check_matches(
+    name: str, value: torch.Tensor, dtype: torch.dtype, shape: tuple[int, ...], device: int
+) -> None:
+    """`value` must have exactly this type, shape and `get_device()` index."""
+    check_tensor(name, value, (dtype,))
+    if value.shape != shape:
+        raise ValueError(f"{name} must have shape {tuple(shape)}, not {tuple(value.shape)}")
+    if value.get_device() != device:
+        place = "cpu" if device < 0 else f"cuda:{device}"
+        raise ValueError(f"{name} must be on {place} like the first input, not on {value.device}")
+
+
+def wants_gradient(x: torch.Tensor) -> bool:
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
+
+
+def is_plain(x: torch.Tensor) -> bool:
+    """Whether x's memory holds its values in order, as a kernel expects."""
+    return x.is_contiguous() and not x.is_neg()
+
+
+def plain(x: torch.Tensor) -> torch.Tensor:
+    return x if is_plain(x) else x.resolve_neg().contiguous()
+
+
+def memory_order(x: torch.Tensor) -> list[int]:
+    """The permutation under which a transposed tensor is contiguous again, so that it needs no copy."""
+    return sorted(range(x.dim()), key=x.stride, reverse=True)
+
+
+def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Whether two contiguous tensors share any bytes."""
+    return -first.nbytes < first.data_ptr() - second.data_ptr() < second.nbytes

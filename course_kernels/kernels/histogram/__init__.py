@@ -1,0 +1,1 @@
+"""A histogram of bytes, one technique a file."""

@@ -1,0 +1,1 @@
+"""A float32 sum, one technique a file."""
