@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 Kind = Literal["race", "out-of-bounds", "misaligned", "uninitialized", "barrier", "mask", "step-limit"]
 Dim3 = tuple[int, int, int]
 
@@ -55,6 +57,35 @@ class Counters:
         return self.lane_instructions / self.instructions if self.instructions else 0.0
 
 
+EventKind = Literal["load", "store", "atomic", "shuffle", "vote", "match", "reduce", "barrier", "syncwarp"]
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """One instruction, as executed together by some threads of one block. Arrays have a row per thread.
+
+    Values have the type that the instruction names. The compiler often moves floats as plain bits, which
+    arrive here as unsigned integers: `values.view(np.float32)` reads them as floats.
+    """
+
+    kind: EventKind
+    line: int
+    opcode: str
+    block: int  # the block's linear index
+    threads: np.ndarray  # linear indices in the block, ascending; warp = thread // 32, lane = thread % 32
+    values: np.ndarray | None = None  # loaded, stored or offered; a vector access has a column per element
+    results: np.ndarray | None = None  # what a warp operation returned, or an atomic whose result is used
+    sources: np.ndarray | None = None  # of a shuffle: the thread that each result came from
+    space: Literal["global", "shared"] | None = None
+    array: str | None = None
+    itemsize: int = 0  # of the array's elements: offsets // itemsize are indices
+    width: int = 0  # bytes per thread
+    offsets: np.ndarray | None = None  # bytes from the start of the array
+    addresses: np.ndarray | None = (
+        None  # offsets + the array's misalignment; sector = // 32, bank = // 4 % 32
+    )
+
+
 @dataclass
 class Report:
     source: str
@@ -67,6 +98,8 @@ class Report:
     opcodes: dict[str, int] = field(default_factory=dict)  # "ld.global.v4.f32" -> warp executions
     longest_thread: int = 0  # the most instructions that any one thread executed
     printed: str = ""
+    events: list[Event] = field(default_factory=list, repr=False)  # of the first blocks, in order
+    events_truncated: bool = False  # those blocks did more than the log holds
 
 
 class KernelError(RuntimeError):

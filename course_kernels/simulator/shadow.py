@@ -1,0 +1,100 @@
+"""Remembers who last touched each piece of a region.
+
+A stamp packs an access into one integer: the time (counted in synchronizations), the source line and the
+thread. Zero means no access. Pieces are as large as the narrowest access so far.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+THREAD_BITS, LINE_BITS = 25, 14
+TIME_SHIFT = THREAD_BITS + LINE_BITS
+THREAD_MASK, LINE_MASK = (1 << THREAD_BITS) - 1, (1 << LINE_BITS) - 1
+_MAX_DEFERRED_LANES = 12_000_000
+_DEFERRED_OVERHEAD = 40  # the Python objects of one deferred access weigh as much as this many lanes
+
+
+def stamp(time: int, line: int) -> int:
+    return time << TIME_SHIFT | (line & LINE_MASK) << THREAD_BITS
+
+
+class Visit(NamedTuple):
+    positions: np.ndarray | int
+    width: int
+    threads: np.ndarray
+    stamp: int
+
+
+class Visitors:
+    """Accesses that do not conflict among themselves: reads, or atomics.
+
+    They are only listed until an access of a conflicting kind comes, which for most arrays is never.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.latest, self.other = f"latest {name}", f"other {name}"
+        self.deferred: list[Visit] = []
+        self.deferred_lanes = 0
+        self.time = 0  # of the last visit
+
+
+class Shadow:
+    def __init__(self, size: int, is_shared: bool) -> None:
+        self.size, self.is_shared = size, is_shared
+        self.piece = 0
+        self.tables: dict[str, np.ndarray] = {}
+        self.reads, self.atomics = Visitors("read"), Visitors("atomic")
+        self.write_time = 0
+
+    def table(self, name: str, dtype: type = np.int64) -> np.ndarray:
+        if name not in self.tables:
+            self.tables[name] = np.zeros(self.size // self.piece, dtype)
+        return self.tables[name]
+
+    def refine(self, width: int) -> None:
+        if width < self.piece:
+            self.tables = {name: table.repeat(self.piece // width) for name, table in self.tables.items()}
+        self.piece = min(self.piece or width, width)
+
+    def pieces(self, positions: np.ndarray, width: int) -> tuple[np.ndarray, int]:
+        """The pieces that these accesses cover, and how many each one does."""
+        self.refine(width)
+        first, count = positions >> (self.piece.bit_length() - 1), width // self.piece
+        return (first if count == 1 else (first[:, None] + np.arange(count)).ravel()), count
+
+    def visit(self, visitors: Visitors, visit: Visit, block_size: int) -> None:
+        visitors.deferred.append(visit)
+        visitors.deferred_lanes += len(visit.threads) + _DEFERRED_OVERHEAD
+        visitors.time = visit.stamp >> TIME_SHIFT
+        if visitors.deferred_lanes > _MAX_DEFERRED_LANES:
+            self.settle(visitors, block_size)
+
+    def forget_deferred(self) -> None:
+        for visitors in (self.reads, self.atomics):
+            visitors.deferred, visitors.deferred_lanes = [], 0
+
+    def settle(self, visitors: Visitors, block_size: int) -> None:
+        """Keeps two visitors of each piece: the latest, and another thread, from another block if any."""
+        for positions, width, threads, base in visitors.deferred:
+            if isinstance(positions, int):
+                positions, threads = np.full(2, positions), threads[[0, -1]]
+            pieces, count = self.pieces(positions, width)
+            stamps = (threads if count == 1 else threads.repeat(count)) + base
+            latest = self.table(visitors.latest)
+            before = latest[pieces]
+            latest[pieces] = stamps
+            after = latest[pieces]
+            for rivals in (stamps, before):
+                chosen = np.flatnonzero(((rivals ^ after) & THREAD_MASK != 0) & (rivals != 0))[::-1]
+                if not len(chosen):
+                    continue
+                other = self.table(visitors.other)
+                if not self.is_shared:
+                    kept = other[pieces[chosen]]
+                    own, kept_block, rival_block = (
+                        (item & THREAD_MASK) // block_size for item in (after[chosen], kept, rivals[chosen])
+                    )
+                    chosen = chosen[(kept == 0) | (kept_block == own) | (rival_block != own)]
+                other[pieces[chosen]] = rivals[chosen]
+        visitors.deferred, visitors.deferred_lanes = [], 0
