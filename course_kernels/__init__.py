@@ -12,6 +12,14 @@ from course_kernels.simulator import KernelError
 
 # Public name -> its module, imported on first use: plotting and grading would slow every import.
 _LAZY: dict[str, str] = {
+    "experiment": "measure.recordings",
+    "host_time": "measure.timing",
+    "load_results": "measure.storage",
+    "plot": "plots.bandwidth",
+    "sweep": "measure.sweeps",
+    "sweep_contention": "measure.sweeps",
+    "time_gpu": "measure.timing",
+    "time_together": "measure.timing",
     "triton_ptx": "runtime.triton_compiler",
 }
 

@@ -2,23 +2,23 @@
 
 import torch
 
+from course_kernels.runtime.device import device, unusable_gpu_reason
+
 
 class MeasureError(RuntimeError):
     """Something cannot be measured here. The message says why in one line."""
 
 
 def find() -> torch.device | None:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else None
+    return device() if device().type == "cuda" else None
 
 
 def require() -> torch.device:
-    device = find()
-    if device is None:
-        raise MeasureError(
-            "Timing needs a GPU, and torch finds none: the simulator gives counts, never times. "
-            "`course-kernels doctor` says what was found."
-        )
-    return device
+    found = find()
+    if found is None:
+        reason = unusable_gpu_reason() or "There is none here, and the simulator gives counts, never times."
+        raise MeasureError(f"Timing needs a GPU. {reason}")
+    return found
 
 
 def free_memory() -> int:

@@ -1,0 +1,83 @@
+"""CUB C++ as a peer: cub.cu, built once by nvcc and called through ctypes."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+import torch
+
+from course_kernels.measure.gpu import MeasureError
+from course_kernels.measure.notebook import remark
+from course_kernels.problems import Tensors
+from course_kernels.runtime import driver, properties
+
+SOURCE = Path(__file__).with_suffix(".cu")
+_FLAGS = ("-O3", "-std=c++17", "-shared", "-Xcompiler", "-fPIC,-fvisibility=hidden")
+
+
+def find_tool(name: str) -> str | None:
+    """A program of the CUDA toolkit, on the PATH or in the toolkit's folder."""
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    return shutil.which(name) or shutil.which(name, path=toolkit / "bin")
+
+
+def build(architecture: int) -> Path:
+    """The library for sm_`architecture`, from the user's cache if this source and this nvcc made one."""
+    nvcc = find_tool("nvcc")
+    if nvcc is None:
+        raise MeasureError('CUB C++ needs nvcc, which is not installed; "cuda_compute" is CUB from Python')
+    release = subprocess.run([nvcc, "--version"], capture_output=True).stdout
+    digest = hashlib.sha256(SOURCE.read_bytes() + release + " ".join(_FLAGS).encode()).hexdigest()[:16]
+    cache = platformdirs.user_cache_path("course-kernels", ensure_exists=True)
+    library = cache / f"cub-sm{architecture}-{digest}.so"
+    if library.exists():
+        return library
+    remark("Building CUB with nvcc. This takes about 20 s, once.")
+    # Built aside and then renamed: an interrupted build leaves no half-written library and no lock.
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
+        fresh = Path(folder) / library.name
+        command = [nvcc, *_FLAGS, f"-arch=sm_{architecture}", str(SOURCE), "-o", str(fresh)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            errors = [line for line in done.stderr.splitlines() if "error" in line or "fatal" in line]
+            reason = errors[0].split(": ", 1)[-1] if errors else f"exit status {done.returncode}"
+            raise MeasureError(f"nvcc could not build CUB (it takes CUDA 12.8 or newer): {reason}")
+        fresh.replace(library)
+    return library
+
+
+@functools.cache
+def _library(architecture: int) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(build(architecture)))
+    library.error_text.restype = ctypes.c_char_p
+    return library
+
+
+def bind(entry: str, dtype: torch.dtype, inputs: Tensors, out: torch.Tensor) -> Callable[[], torch.Tensor]:
+    """A call of one of cub.cu's entry points on these tensors, with its scratch memory allocated already."""
+    if any(x.dtype != dtype or not x.is_contiguous() for x in inputs):
+        raise MeasureError(f"the CUB peer is built for contiguous {dtype} only")
+    library = _library(properties(out.device).architecture)
+    function = getattr(library, entry)
+    size = ctypes.c_size_t()
+    arguments = (
+        ctypes.byref(size),
+        *(ctypes.c_void_p(tensor.data_ptr()) for tensor in (*inputs, out)),
+        ctypes.c_longlong(inputs[0].numel()),
+        ctypes.c_void_p(driver.current_stream(out.get_device())),
+    )
+
+    def run(scratch: torch.Tensor | None) -> torch.Tensor:
+        if status := function(ctypes.c_void_p(None if scratch is None else scratch.data_ptr()), *arguments):
+            raise MeasureError(f"CUB reports: {library.error_text(status).decode()}")
+        return out
+
+    run(None)
+    return functools.partial(run, torch.empty(max(1, size.value), dtype=torch.uint8, device=out.device))

@@ -1,0 +1,179 @@
+"""Sweeps over sizes and over contention: live on a GPU, else from the recordings."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from course_kernels.measure import gpu, recordings
+from course_kernels.measure.contenders import Entries, resolve
+from course_kernels.measure.machine import this_machine
+from course_kernels.measure.notebook import progress
+from course_kernels.measure.race import Race
+from course_kernels.measure.results import FINISHED, TORCH, Results
+from course_kernels.measure.timing import Flush, flush_name
+from course_kernels.problems import PROBLEMS, Problem, Tensors
+
+SIZES = (*(digit * 10**power for power in range(3, 9) for digit in (1, 3)), 10**9)
+HOTS = (0.0, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 1.0)
+# A sweep holds the inputs and a copy, the reference, the output, and the temporaries of comparing them.
+_FOOTPRINT = 5
+_RESERVE = 1 << 30
+
+
+def find_problem(problem: str | Problem) -> Problem:
+    if isinstance(problem, Problem):
+        return problem
+    if problem not in PROBLEMS:
+        raise ValueError(f"There is no problem {problem!r}. Choose from: {', '.join(PROBLEMS)}")
+    return PROBLEMS[problem]
+
+
+def usual_sizes(problem: Problem) -> list[int]:
+    """Two sizes a decade, with the ranked size in place of any that would crowd it."""
+    return sorted({problem.ranked_size, *(n for n in SIZES if not 0.8 < n / problem.ranked_size < 1.25)})
+
+
+def largest_size(bytes_per_element: float) -> int:
+    return max(0, int((gpu.free_memory() - _RESERVE) / (_FOOTPRINT * bytes_per_element)))
+
+
+def sweep(
+    problem: str | Problem,
+    contenders: Entries = (FINISHED, TORCH),
+    sizes: Iterable[float] | float | None = None,
+    *,
+    inputs: Callable[..., Tensors | torch.Tensor] | None = None,
+    recording: str | None = None,
+    flush: Flush = True,
+    rtol: float | None = None,
+    repeats: int = 30,
+    budget: float = 0.015,
+    slowest: float = 0.025,
+    hots: Iterable[float] = (),
+    **input_options: Any,
+) -> Results:
+    """Check and time contenders on "sum", "add" or "histogram" at each size.
+
+    contenders: a list of names and of dicts {label: function}, or one such dict. A function is called with
+        the inputs, and with `out=` if it has that parameter.
+    sizes: by default from 10³ to 10⁹, as far as the GPU's memory goes.
+    inputs: `inputs(n, device, **input_options)` makes the input tensors in place of the problem's own maker.
+    recording: the name under which this sweep is shipped, for readers who have no GPU.
+    rtol: a looser tolerance, to time a contender that is known to be inexact.
+    repeats, budget: as for `time_gpu`, for each point; five times as much at the ranked size.
+    slowest: a contender is skipped where one call would take more seconds (20 times as many at the ranked size).
+    hots: see `sweep_contention`.
+    """
+    problem = find_problem(problem)
+    field = resolve(problem, contenders)
+    if recording is not None:
+        recordings.path_of(recording)  # a bad name should fail now, not after the measuring
+    maker = inputs or problem.make_inputs
+    wanted = Results(
+        problem=problem.name,
+        bytes_per_element=problem.bytes_per_element,
+        ranked_size=problem.ranked_size,
+        contenders=tuple(contender.label for contender in field),
+        sizes=tuple(usual_sizes(problem)) if sizes is None else _whole_sizes(sizes),
+        hots=_shares(hots),
+        options=_describe_inputs(maker, inputs is not None, input_options),
+        flush=flush_name(flush),
+        machine=None,
+    )
+    if wanted.hots and len(wanted.sizes) != 1:
+        raise ValueError("A sweep over contention takes one size")
+    device = gpu.find()
+    if device is None:
+        return recordings.stand_in(wanted, {c.label: c.name for c in field}, recording, sizes is None)
+
+    def make(n: int, hot: float | None) -> Tensors:
+        made = maker(n, device, **input_options, **({} if hot is None else {"hot": hot}))
+        tensors = (made,) if isinstance(made, torch.Tensor) else tuple(made)
+        if inputs and tensors[0].numel() != n:
+            raise ValueError(f"Asked for {n:,} elements, `inputs` made {tensors[0].numel():,}")
+        return tuple(x.to(device) for x in tensors)
+
+    wanted = _within_memory(wanted, say_so=sizes is not None)
+    if inputs or input_options:  # another dtype moves another number of bytes
+        usual = problem.make_inputs(wanted.sizes[0], device)[0].element_size()
+        widening = make(*wanted.cases[0])[0].element_size() / usual
+        wanted = replace(wanted, bytes_per_element=problem.bytes_per_element * widening)
+        wanted = _within_memory(wanted, say_so=sizes is not None) if widening > 1 else wanted
+    if rtol is not None:
+        problem = replace(problem, rtol=rtol)
+        wanted = replace(
+            wanted, notes=(*wanted.notes, f"Results were accepted within a relative error of {rtol:g}.")
+        )
+
+    race = Race(problem, field, flush, repeats, budget, slowest)
+    for n, hot in progress(wanted.cases, f"Timing {wanted.subject}"):
+        race.run(n, hot, make(n, hot))
+    torch.cuda.empty_cache()  # the largest tensors would otherwise stay reserved
+    results = replace(wanted, machine=this_machine(), points=tuple(race.points), gaps=tuple(race.gaps))
+    if recording:
+        recordings.store(recording, [results])
+    return results
+
+
+def sweep_contention(
+    contenders: Entries = (FINISHED, TORCH),
+    hots: Iterable[float] = HOTS,
+    n: int | None = None,
+    **options: Any,
+) -> Results:
+    """Time histograms of `n` bytes (by default the ranked size) as the share of one hot value grows.
+
+    `options` are those of `sweep`.
+    """
+    size = PROBLEMS["histogram"].ranked_size if n is None else n
+    return sweep("histogram", contenders, [size], hots=hots, **options)
+
+
+def _whole_sizes(sizes: Iterable[float] | float) -> tuple[int, ...]:
+    listed = list(sizes) if isinstance(sizes, Iterable) else [sizes]
+    if not listed or not all(1 <= n < math.inf and n == int(n) for n in listed):
+        raise ValueError(f"Sizes must be whole numbers from 1 up, not {listed}")
+    return tuple(sorted({int(n) for n in listed}))
+
+
+def _shares(hots: Iterable[float]) -> tuple[float, ...]:
+    shares = tuple(sorted({float(hot) for hot in hots}))
+    if not all(0 <= hot <= 1 for hot in shares):
+        raise ValueError(f"`hot` is a share from 0 to 1, but got {list(shares)}")
+    return shares
+
+
+def _describe_inputs(
+    maker: Callable[..., object], is_custom: bool, options: dict[str, Any]
+) -> dict[str, str]:
+    """What sets these inputs apart from the usual ones, for titles and for finding the right recording."""
+    signature = inspect.signature(maker)
+    try:
+        signature.bind_partial(0, "cpu", **options)
+    except TypeError as error:
+        raise TypeError(
+            f"The inputs are made by a call (n, device, **options), which fails: {error}"
+        ) from None
+    if "hot" in options:
+        if isinstance(options["hot"], Iterable):
+            raise TypeError("`hot` is one share. For several, use ck.sweep_contention(contenders, hots)")
+        options = options | {"hot": _shares([options["hot"]])[0]}
+    defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+    described = {name: str(value) for name, value in options.items() if str(value) != str(defaults.get(name))}
+    name = getattr(maker, "__name__", "")
+    return ({"inputs": name if name.isidentifier() else "custom"} if is_custom else {}) | described
+
+
+def _within_memory(wanted: Results, say_so: bool) -> Results:
+    largest = largest_size(wanted.bytes_per_element)
+    fitting = tuple(n for n in wanted.sizes if n <= largest)
+    if not fitting:
+        raise gpu.MeasureError(f"The GPU's free memory allows N up to {largest:,}, not {wanted.sizes[0]:,}")
+    if fitting != wanted.sizes and say_so:
+        note = f"Sizes over {largest:,} are left out: they do not fit the GPU's free memory."
+        wanted = replace(wanted, notes=(*wanted.notes, note))
+    return replace(wanted, sizes=fitting)

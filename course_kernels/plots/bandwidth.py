@@ -1,0 +1,163 @@
+"""Bandwidth or time against N, and against contention."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import textwrap
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal
+
+from course_kernels.measure.results import CUB, CUB_64, FINISHED, FLOOR, TORCH, Results
+from course_kernels.plots import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Quantity = Literal["bandwidth", "time"]
+Look = dict[str, Any]
+
+_FIXED_LOOKS: dict[str, Look] = {
+    FINISHED: {"color": style.BLUE, "marker": "o", "linewidth": 2.4, "zorder": 4},
+    TORCH: {"color": style.VERMILION, "marker": "s"},
+    CUB: {"color": style.GREEN, "marker": "^"},
+    CUB_64: {"color": style.GREEN, "marker": "^", "markerfacecolor": "white", "linestyle": "--"},
+    FLOOR: {"color": style.GREY, "marker": "", "linestyle": "-.", "linewidth": 1.2},
+}
+_FREE_COLOURS = (style.ORANGE, style.INDIGO, style.PINK, style.SKY, style.WINE, style.OLIVE, style.INK)
+_FREE_MARKERS = "DvPX*<>ph"  # their count shares no factor with the colours', so no pair repeats
+_HEADLINE = (FINISHED, TORCH, CUB, FLOOR)
+
+
+def plot(
+    results: Results | Sequence[Results],
+    contenders: Sequence[str] | None = None,
+    *,
+    y: Quantity = "bandwidth",
+    log_y: bool | None = None,
+    title: str | None = None,
+    save: str | PathLike[str] | None = None,
+) -> style.Picture:
+    """Plot a sweep, or several side by side. In a notebook it is shown at once.
+
+    contenders: those to draw; by default all.
+    y: "bandwidth" in GB/s or "time" in µs. log_y: by default only time has a logarithmic axis.
+    """
+    sweeps = [results] if isinstance(results, Results) else results
+    if not isinstance(sweeps, Sequence) or not sweeps or not all(isinstance(r, Results) for r in sweeps):
+        raise TypeError("ck.plot takes what ck.sweep returns, or a list of such results")
+    if y not in ("bandwidth", "time"):
+        raise ValueError(f'y must be "bandwidth" or "time", not {y!r}')
+    known = list(dict.fromkeys(label for sweep in sweeps for label in sweep.contenders))
+    labels = [contenders] if isinstance(contenders, str) else list(contenders or known)
+    if unknown := [label for label in labels if label not in known]:
+        raise ValueError(f"No contender is called {unknown[0]!r}. There are: {', '.join(known)}")
+    picture = _draw(sweeps, labels, y, y == "time" if log_y is None else log_y, title)
+    if save is not None:
+        picture.save(save)
+    return picture.show()
+
+
+def headline(sweeps: Sequence[Results]) -> style.Picture:
+    """The finished kernels and their peers, a panel for each sweep."""
+    return _draw(sweeps, _HEADLINE, "bandwidth", False, None)
+
+
+def _draw(
+    sweeps: Sequence[Results], labels: Sequence[str], y: Quantity, log_y: bool, title: str | None
+) -> style.Picture:
+    free = zip(itertools.cycle(_FREE_COLOURS), itertools.cycle(_FREE_MARKERS))
+    looks = {
+        label: _FIXED_LOOKS.get(label) or dict(zip(("color", "marker"), next(free), strict=True))
+        for label in labels
+    }
+    alone = len(sweeps) == 1
+    columns, rows = min(len(sweeps), 3), math.ceil(len(sweeps) / 3)
+    width = 8.4 if alone else 1.6 + 3.6 * columns
+    hidden = tuple(f"{label} " for sweep in sweeps for label in sweep.contenders if label not in labels)
+    remarks = dict.fromkeys(
+        line for sweep in sweeps for line in sweep.remarks() if not line.startswith(hidden)
+    )
+    notes = [line for remark in remarks for line in textwrap.wrap(remark, int(15 * width))]
+    origins = "; ".join(dict.fromkeys(sweep.origin for sweep in sweeps))
+
+    with style.figure(width, (4.2 if alone else 3.7) * rows + 0.14 * len(notes)) as figure:
+        panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+        for axes, sweep in zip(panels, sweeps, strict=False):
+            _draw_panel(axes, sweep, looks, y, log_y)
+            heading = f"{title or sweep.subject}: {origins}" if alone else sweep.subject
+            axes.set_title(style.literal(textwrap.fill(heading, 80 if alone else 42)))
+        for axes in panels[len(sweeps) :]:
+            axes.remove()
+        if not log_y:
+            top = max(panel.dataLim.y1 for panel in figure.axes)
+            panels[0].set_ylim(0, 1.08 * top if top > 0 else 1)
+        elif y == "time" and (times := [point.median for sweep in sweeps for point in sweep.points]):
+            panels[0].set_ylim(bottom=min(times) / 3)  # the limit's line runs on far below any launch's time
+        for axes in panels[::columns]:
+            axes.set_ylabel("bandwidth (GB/s)" if y == "bandwidth" else "time (µs)")
+        if not alone:
+            figure.suptitle(
+                style.literal(f"{title}: {origins}" if title else origins[0].upper() + origins[1:])
+            )
+        _add_legend(figure)
+        if notes:
+            figure.supxlabel(style.literal("\n".join(notes)), x=0.01, ha="left", size=8, color=style.GREY)
+    return style.Picture(figure)
+
+
+def _draw_panel(axes: Axes, results: Results, looks: dict[str, Look], y: Quantity, log_y: bool) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    xs = results.hots or results.sizes
+    if results.hots:
+        axes.set_xlabel("share of the bytes that hold one hot value")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_xscale("log")
+        axes.set_xlabel("N (elements)")
+    if not results.points:
+        axes.text(0.5, 0.5, "nothing was timed", ha="center", color=style.GREY, transform=axes.transAxes)
+        axes.tick_params(which="both", bottom=False, left=False, labelbottom=False, labelleft=False)
+        return
+    axes.grid(True)
+    if log_y:
+        axes.set_yscale("log")
+    value = results.bandwidth if y == "bandwidth" else results.microseconds
+    for label, look in looks.items():
+        if any(point.contender == label for point in results.points):
+            values = [value(label, n, hot) for n, hot in results.cases]
+            axes.plot(xs, values, label=style.literal(label), **look)
+    _mark_hardware(axes, results, y)
+
+
+def _mark_hardware(axes: Axes, results: Results, y: Quantity) -> None:
+    peak, xs = results.peak_bandwidth, results.hots or results.sizes
+    if peak > 0:
+        limits = [
+            peak if y == "bandwidth" else n * results.bytes_per_element / peak / 1e3 for n, _ in results.cases
+        ]
+        look: Look = {"color": style.INK, "linestyle": "--", "linewidth": 1}
+        axes.plot(
+            xs,
+            limits,
+            label=f"datasheet limit,\n{peak:,.0f} GB/s",
+            marker="_" if len(xs) == 1 else "",
+            **look,
+        )
+    if results.machine and not results.hots:
+        filling = results.machine.l2_bytes / results.bytes_per_element
+        if xs[0] < filling < xs[-1]:
+            label = f"data fills the L2\ncache, {results.machine.l2_bytes / 2**20:.3g} MiB"
+            axes.axvline(filling, color=style.GREY, linestyle=":", linewidth=1.2, label=label)
+
+
+def _add_legend(figure: Figure) -> None:
+    """One legend beside the panels, contenders first."""
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
+    labels = sorted(lines, key=lambda label: "\n" in label)
+    if labels:
+        last = figure.axes[min(len(figure.axes), 3) - 1]
+        last.legend([lines[label] for label in labels], labels, loc="upper left", bbox_to_anchor=(1.01, 1))
