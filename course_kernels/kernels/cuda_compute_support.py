@@ -34,6 +34,11 @@ def built_once(build: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.lru_cache(maxsize=256)
     def cached(thread: int, device: torch.device, *key: Any) -> Any:
+        if device.type != "cuda":
+            raise ValueError(
+                f"cuda.compute runs only on a GPU, and the input is on {device}. "
+                "Pass CUDA tensors, or take another rung: the rest also run on the CPU."
+            )
         with torch.cuda.device(device):
             return build(device, *key)
 

@@ -54,7 +54,12 @@ def _launcher(kernel: KernelInterface, grid: Any) -> Callable[..., Any]:
     def launch(*args: Any, **kwargs: Any) -> Any:
         # The first test settles nearly every GPU launch.
         if (args and getattr(args[0], "is_cuda", False)) or not _is_for_cpu([*args, *kwargs.values()]):
-            return kernel.run(*args, grid=grid, warmup=False, **kwargs)
+            if not _has_several_gpus():
+                return kernel.run(*args, grid=grid, warmup=False, **kwargs)
+            # Triton launches on the current GPU, wherever the tensors are.
+            on_gpu = (tensor for tensor in _tensors([*args, *kwargs.values()]) if tensor.is_cuda)
+            with torch.cuda.device(next((tensor.get_device() for tensor in on_gpu), -1)):
+                return kernel.run(*args, grid=grid, warmup=False, **kwargs)
         if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_INTERPRETER:
             raise RuntimeError(
                 f"Running Triton kernels on CPU tensors needs Triton 3.6 or newer, not {triton.__version__}. "
@@ -65,6 +70,11 @@ def _launcher(kernel: KernelInterface, grid: Any) -> Callable[..., Any]:
         return interpret(kernel, grid, args, kwargs)
 
     return launch
+
+
+@functools.cache
+def _has_several_gpus() -> bool:
+    return torch.cuda.device_count() > 1
 
 
 def _is_for_cpu(arguments: Iterable[Any]) -> bool:
@@ -80,14 +90,28 @@ def _tensors(arguments: Iterable[Any]) -> Iterator[torch.Tensor]:
             yield tensor  # descriptors and `triton.reinterpret` keep theirs in `base`
 
 
+class _InterpretedLayout(KernelInterface):
+    """Python lets an object change its class only to one that has the same first base."""
+
+
+class _Converted(_InterpretedLayout, JITFunction):
+    """A jit function that was defined under TRITON_INTERPRET."""
+
+
 def _make_compilable() -> None:
     """Turn what was defined under TRITON_INTERPRET, such as tl.sum itself, into ordinary jit functions."""
     interpreter = sys.modules.get("triton.runtime.interpreter")
     if interpreter is None:
         return
+    # Each launch in Triton's own interpreter leaves stand-ins for the built-in functions in tl.core.
+    for name, member in list(vars(tl.core).items()):
+        if getattr(getattr(tl, name, None), "__module__", None) == tl.core.__name__:
+            setattr(tl.core, name, getattr(tl, name))
+        elif getattr(member, "__module__", None) == interpreter.__name__:
+            setattr(tl.core, name, member.__kwdefaults__["member"])
     # In place, because modules and autotuners already refer to these objects.
     for function in [item for item in gc.get_objects() if type(item) is interpreter.InterpretedFunction]:
-        function.__class__ = JITFunction
+        function.__class__ = _Converted
         JITFunction.__init__(function, function.fn, **function.kwargs)
         name = function.fn.__name__
         if getattr(tl, name, None) is function and name in vars(tl.tensor):

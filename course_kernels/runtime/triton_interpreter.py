@@ -1,6 +1,5 @@
 """Run a Triton launch on CPU tensors, one program after another, with checks and counters."""
 
-import ast
 import copy
 import functools
 import inspect
@@ -8,7 +7,6 @@ import itertools
 import linecache
 import math
 import operator
-import textwrap
 import threading
 import traceback
 import types
@@ -27,6 +25,7 @@ from triton.runtime.jit import JITFunction, KernelInterface
 from course_kernels.runtime import recorder
 from course_kernels.runtime.triton_compiler import Specialization, specialize
 from course_kernels.runtime.triton_language import (
+    PYTHON_ON_BLOCKS,
     Patch,
     builder,
     language_patches,
@@ -35,6 +34,7 @@ from course_kernels.runtime.triton_language import (
     scalar,
 )
 from course_kernels.runtime.triton_memory import Access, Fault, Memory, Operation
+from course_kernels.runtime.triton_rewriter import rewrite
 from course_kernels.simulator.report import Counters, Dim3, Finding, KernelError, Report, Thread
 
 MAX_PROGRAMS = 1 << 14
@@ -159,13 +159,14 @@ class Launch:
         if original not in self.functions:
             scope = {
                 **vars(interpreter),  # the names that Triton's rewriting uses
+                **PYTHON_ON_BLOCKS,
                 **function.get_capture_scope(),
                 "__in_kernel__": not _is_tritons(function),
                 "__range__": self._range,
                 "__counted__": self._counted,
                 "__while__": self._while,
             }
-            code = _rewrite("".join(function.raw_src), original.__code__.co_filename, _first_line(function))
+            code = rewrite("".join(function.raw_src), original.__code__.co_filename, _first_line(function))
             for name in code.co_names:
                 if tl.core.is_builtin(scope.get(name)):  # from triton.language import load
                     scope[name] = getattr(tl, scope[name].__name__, scope[name])
@@ -329,34 +330,3 @@ def _first_line(function: JITFunction) -> int:
 def _operations() -> frozenset[str]:
     """The `tl.` functions that the interpreter implements itself; the rest are jit functions."""
     return frozenset(name for owner, name, _ in language_patches() if owner is tl)
-
-
-class _Rewriter(interpreter.ASTTransformer):
-    """Adds to Triton's own rewriting a hook in every loop."""
-
-    def visit_For(self, node: ast.For) -> ast.For:
-        self.generic_visit(node)
-        if isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func).split(".")[-1] == "range":
-            node.iter.func = ast.copy_location(ast.Name("__range__", ast.Load()), node.iter.func)
-        else:
-            node.iter = _hook("__counted__", node.iter)
-        return node
-
-    def visit_While(self, node: ast.While) -> ast.While:
-        self.generic_visit(node)
-        node.test = _hook("__while__", node.test)
-        return node
-
-
-def _hook(name: str, argument: ast.expr) -> ast.expr:
-    return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), [argument], []), argument)
-
-
-@functools.lru_cache(maxsize=256)
-def _rewrite(source: str, filename: str, first_line: int) -> types.CodeType:
-    tree = ast.parse(textwrap.dedent(source))
-    definition = tree.body[0]
-    assert isinstance(definition, ast.FunctionDef)
-    tree = ast.increment_lineno(ast.fix_missing_locations(_Rewriter().visit(tree)), first_line - 1)
-    constants = compile(tree, filename, "exec").co_consts
-    return next(code for code in constants if getattr(code, "co_name", None) == definition.name)

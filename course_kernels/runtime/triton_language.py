@@ -144,3 +144,33 @@ def _through_float32(operation: Callable[..., TensorHandle]) -> Callable[..., Te
         return _to_bfloat16(result.data) if _is_bfloat16(last) else result
 
     return apply
+
+
+def _extreme(on_numbers: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def extreme(*values: Any, **options: Any) -> Any:
+        if any(isinstance(value, tl.tensor) for value in values):
+            return functools.reduce(functools.partial(getattr(tl, name), **options), values)
+        return on_numbers(*values, **options)
+
+    return extreme
+
+
+def _logical(name: str, settled_by: bool, operands: list[Callable[[], Any]]) -> Any:
+    """As in the compiler, only a compile-time value cuts the evaluation short."""
+    tensors = []
+    for operand in operands:
+        value = operand()
+        if isinstance(value, tl.tensor):
+            tensors.append(value)
+        elif bool(value) == settled_by:
+            return value
+    return functools.reduce(getattr(tl.tensor, name), tensors) if tensors else value
+
+
+# Python would take a whole block for one truth value, where the compiler works lane by lane.
+PYTHON_ON_BLOCKS = {
+    "min": _extreme(min, "minimum"),
+    "max": _extreme(max, "maximum"),
+    "__all_of__": functools.partial(_logical, "logical_and", False),
+    "__any_of__": functools.partial(_logical, "logical_or", True),
+}

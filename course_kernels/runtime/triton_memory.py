@@ -180,8 +180,8 @@ def _check_bounds(array: Array, operation: Operation, addresses: np.ndarray, wid
         elif addresses.size == 1:
             advice = "Check the index, and that the tensor is large enough for the grid."
         else:
-            other = ", with other= for the value that they get" if operation == "load" else ""
-            advice = f"Switch off the lanes past the end with mask=offsets < n{other}."
+            other = ", and other= for the value that they get" if operation == "load" else ""
+            advice = f"The mask must switch off all lanes past the end: mask=offsets < n{other}."
         size = f"{array.length} element{'' if array.length == 1 else 's'}"
         raise Fault(
             "out-of-bounds",
@@ -190,8 +190,8 @@ def _check_bounds(array: Array, operation: Operation, addresses: np.ndarray, wid
     if (misaligned := addresses & (width - 1) != 0).any():
         raise Fault(
             "misaligned",
-            f"{VERBS[operation]} {width} bytes at {array.element(addresses[misaligned][0])}, whose address is "
-            f"not a multiple of {width}. Check the alignment before casting a pointer to a wider type.",
+            f"{VERBS[operation]} {width} bytes at {array.element(addresses[misaligned][0])}, whose address "
+            f"is not a multiple of {width}. Check the alignment before casting a pointer to a wider type.",
         )
 
 

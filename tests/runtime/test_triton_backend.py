@@ -73,6 +73,19 @@ def test_loops_with_run_time_bounds_have_tensor_variables(device):
     assert out.tolist() == [i / 2 for i in range(7)]
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_pythons_min_max_and_or_work_lane_by_lane(device):
+    @triton.jit
+    def clamp(out, n):
+        lanes = tl.arange(0, 8)
+        chosen = (lanes > 0 and lanes < n) or lanes == 7
+        tl.store(out + lanes, min(max(lanes, 2), 4), mask=chosen)
+
+    out = torch.zeros(8, device=device)
+    clamp[(1,)](out, 6)
+    assert out.tolist() == [0, 2, 2, 3, 4, 4, 0, 4]
+
+
 def test_custom_reductions_and_scans(device):
     @triton.jit
     def larger(a, b):
@@ -278,8 +291,11 @@ import pytest, torch
 from IPython.core.interactiveshell import InteractiveShell
 shell = InteractiveShell.instance()
 shell.run_cell({CELL!r}, store_history=True).raise_error()
-import course_kernels as ck
 total, out = shell.user_ns["total"], torch.zeros(1)
+shell.run_cell("@triton.jit\\ndef first(x): tl.sum(tl.zeros([4], tl.int32))").raise_error()
+shell.user_ns["first"][(1,)](out)  # in Triton's own interpreter
+import course_kernels as ck
+assert "sm_90" in ck.triton_ptx(shell.user_ns["first"], out)
 total[(1,)](torch.ones(8), out, 2)
 assert out == 8
 with pytest.raises(ck.KernelError, match="out-of-bounds in total, line 5"):
@@ -291,7 +307,7 @@ if torch.cuda.is_available():
 """
 
 
-def test_a_notebook_that_set_triton_interpret_and_defined_its_kernel_first(tmp_path):
+def test_a_notebook_that_used_triton_interpret_before_the_import(tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "1", "TRITON_CACHE_DIR": str(tmp_path)}
     environment["IPYTHONDIR"] = str(tmp_path)
     result = subprocess.run([sys.executable, "-c", NOTEBOOK], env=environment, capture_output=True, text=True)
@@ -304,3 +320,10 @@ def test_an_old_gpu_gets_a_note_with_a_way_on(monkeypatch):
     monkeypatch.setattr(type(triton.runtime.driver), "active", None)
     with pytest.warns(UserWarning, match="sm_75.*CPU tensors"), pytest.raises(AttributeError):
         copy.create_binder()
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_launch_goes_to_its_tensors_gpu():
+    out = torch.zeros((), device="cuda:1")
+    atomic_sum[(1,)](torch.ones(8, device="cuda:1"), out, 8, BLOCK=8)
+    assert out == 8

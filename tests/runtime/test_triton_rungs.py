@@ -101,3 +101,10 @@ def test_compiles_with_16_byte_loads(name, architecture, monkeypatch):
 @pytest.mark.parametrize("name", TRITON)
 def test_source_has_no_word_that_the_leaderboard_rejects(name):
     assert "stream" not in inspect.getsource(load(name)).lower()
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_the_library_rungs_say_that_they_need_a_gpu(name):
+    inputs = problem_of(name).make_inputs(8, "cpu")
+    with pytest.raises(ValueError, match="only on a GPU"):
+        load(name).launch(*inputs, problem_of(name).reference(*inputs))

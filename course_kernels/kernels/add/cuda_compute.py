@@ -21,10 +21,11 @@ def adder(device: torch.device, dtype: torch.dtype) -> Callable[..., None]:
 
 
 def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-    adder(a.device, a.dtype)(
-        d_in1=Pointer(a.data_ptr()),
-        d_in2=Pointer(b.data_ptr()),
-        d_out=Pointer(out.data_ptr()),
-        num_items=a.numel(),
-        stream=current_stream(a.device),
-    )
+    with torch.cuda.device_of(a):
+        adder(a.device, a.dtype)(
+            d_in1=Pointer(a.data_ptr()),
+            d_in2=Pointer(b.data_ptr()),
+            d_out=Pointer(out.data_ptr()),
+            num_items=a.numel(),
+            stream=current_stream(a.device),
+        )

@@ -40,12 +40,13 @@ def launch(x: torch.Tensor, out: torch.Tensor) -> None:
     counts = x.new_empty(BINS, dtype=torch.int32)
     for start in range(0, x.numel(), PIECE):
         count, scratch_bytes = counter(x.device, min(PIECE, x.numel() - start))
-        count(
-            temp_storage=x.new_empty(scratch_bytes, dtype=torch.uint8),
-            d_samples=Pointer(x.data_ptr() + start),
-            d_histogram=Pointer(counts.data_ptr()),
-            stream=current_stream(x.device),
-        )
+        with torch.cuda.device_of(x):
+            count(
+                temp_storage=x.new_empty(scratch_bytes, dtype=torch.uint8),
+                d_samples=Pointer(x.data_ptr() + start),
+                d_histogram=Pointer(counts.data_ptr()),
+                stream=current_stream(x.device),
+            )
         if start == 0:
             out.copy_(counts)
         else:

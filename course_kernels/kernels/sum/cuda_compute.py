@@ -26,9 +26,10 @@ def reducer(device: torch.device, n: int) -> tuple[Callable[..., int], int]:
 
 def launch(x: torch.Tensor, out: torch.Tensor) -> None:
     reduce, scratch_bytes = reducer(x.device, x.numel())
-    reduce(
-        temp_storage=x.new_empty(scratch_bytes, dtype=torch.uint8),
-        d_in=Pointer(x.data_ptr()),
-        d_out=Pointer(out.data_ptr()),
-        stream=current_stream(x.device),
-    )
+    with torch.cuda.device_of(x):
+        reduce(
+            temp_storage=x.new_empty(scratch_bytes, dtype=torch.uint8),
+            d_in=Pointer(x.data_ptr()),
+            d_out=Pointer(out.data_ptr()),
+            stream=current_stream(x.device),
+        )
