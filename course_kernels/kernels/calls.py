@@ -1,6 +1,5 @@
 """Turns a launcher, which takes clean tensors, into a call that takes whatever a user passes."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,99 +14,112 @@ from course_kernels.kernels.arguments import (
     plain,
     wants_gradient,
 )
+from course_kernels.kernels.shortcut import Shortcut
 from course_kernels.problems import BINS
 
 Launcher = Callable[..., None]
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_FLOAT32, _UINT8 = (torch.float32,), (torch.uint8,)
-
-
-@functools.cache
-def _template(device: int, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    """`empty_like` of a kept tensor is the quickest way to a new one: it has no options to parse."""
-    return torch.empty(shape, dtype=dtype, device="cpu" if device < 0 else device)
-
-
-def _mark_written(out: torch.Tensor) -> torch.Tensor:
-    """Lets autograd notice if `out` held values that a backward pass still needs."""
-    torch._C._increment_version((out,))
-    return out
+_sums, _adds, _adds_into, _histograms, _histograms_into = (Shortcut() for _ in range(5))
+# Lets autograd notice when `out` held values that a backward pass still needs.
+_mark_written = torch._C._increment_version
 
 
 def call_sum(launch: Launcher, x: torch.Tensor) -> torch.Tensor:
-    check_tensor("x", x, _FLOAT32)
+    if allocate := _sums.find(x):
+        launch(x, out := allocate())
+        return out
+    check_tensor("x", x, (torch.float32,))
     if wants_gradient(x):
         return _Sum.apply(launch, x)
-    if not is_plain(x):
-        x = plain(x.permute(memory_order(x)))
-    out = torch.empty_like(_template(x.get_device(), (), torch.float32))
+    out = _reduce_into(launch, x, x.new_empty(()))
+    _sums.remember(x, result=out)
+    return out
+
+
+def call_histogram(launch: Launcher, x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
+    if out is None:
+        if allocate := _histograms.find(x):
+            launch(x, out := allocate())
+            return out
+        check_tensor("x", x, (torch.uint8,))
+        out = _reduce_into(launch, x, x.new_empty(BINS, dtype=torch.int64))
+        _histograms.remember(x, result=out)
+        return out
+    if _histograms_into.find(x, out) and not overlap(x, out):
+        launch(x, out)
+        _mark_written((out,))
+        return out
+    check_tensor("x", x, (torch.uint8,))
+    check_matches("out", out, torch.int64, (BINS,), x.get_device())
+    if not is_plain(out) or overlap(x, out):
+        return _copy_into(out, call_histogram(launch, x))
+    _mark_written((_reduce_into(launch, x, out),))
+    _histograms_into.remember(x, out, result=out)
+    return out
+
+
+def _reduce_into(launch: Launcher, x: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
     if not x.numel():
         return out.zero_()
-    launch(x, out)
+    launch(x if is_plain(x) else plain(x.permute(memory_order(x))), out)
     return out
 
 
 def call_add(
-    launch: Launcher,
-    a: torch.Tensor,
-    b: torch.Tensor,
-    out: torch.Tensor | None = None,
-    dtypes: tuple[torch.dtype, ...] = FLOATS,
+    launch: Launcher, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    check_tensor("a", a, dtypes)
-    dtype, shape, device = a.dtype, a.shape, a.get_device()
-    check_matches("b", b, dtype, shape, device)
-    gradient = wants_gradient(a) or wants_gradient(b)
     if out is None:
-        return _Add.apply(launch, a, b) if gradient else _add_into(launch, a, b, torch.empty_like(a))
-    check_matches("out", out, dtype, shape, device)
+        if allocate := _adds.find(a, b):
+            launch(a, b, out := allocate())
+            return out
+        if _check_addends(a, b):
+            return _Add.apply(launch, a, b)
+        out = _add_into(launch, a, b, torch.empty_like(a))
+        _adds.remember(a, b, result=out)
+        return out
+    if _adds_into.find(a, b, out) and not _would_clobber(a, b, out):
+        launch(a, b, out)
+        _mark_written((out,))
+        return out
+    gradient = _check_addends(a, b)
+    check_matches("out", out, a.dtype, a.shape, a.get_device())
     if gradient or wants_gradient(out):
         raise ValueError("out= would drop the gradient: leave it out, or call under torch.no_grad()")
-    # Threads would overwrite inputs that others have yet to read. Exactly in place is safe.
-    if not (is_plain(a) and is_plain(b) and is_plain(out)) or _shifted(a, out) or _shifted(b, out):
+    if not is_plain(out) or _would_clobber(a := plain(a), b := plain(b), out):
         return _copy_into(out, _add_into(launch, a, b, torch.empty_like(a)))
-    if a.numel():
-        launch(a, b, out)
-    return _mark_written(out)
+    _mark_written((_add_into(launch, a, b, out),))
+    _adds_into.remember(a, b, out, result=out)
+    return out
 
 
-def _shifted(x: torch.Tensor, out: torch.Tensor) -> bool:
-    return 0 < abs(x.data_ptr() - out.data_ptr()) < out.nbytes
+def _check_addends(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Raises unless a and b can be added; returns whether their sum needs a gradient."""
+    check_tensor("a", a, FLOATS)
+    check_matches("b", b, a.dtype, a.shape, a.get_device())
+    return wants_gradient(a) or wants_gradient(b)
 
 
-def _add_into(launch: Launcher, a: torch.Tensor, b: torch.Tensor, fresh: torch.Tensor) -> torch.Tensor:
-    if not fresh.numel():
-        return fresh
+def _would_clobber(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> bool:
+    """Whether threads would overwrite inputs that others have yet to read. Exactly in place is safe."""
+    start, size = out.data_ptr(), out.nbytes
+    return 0 < abs(a.data_ptr() - start) < size or 0 < abs(b.data_ptr() - start) < size
+
+
+def _add_into(launch: Launcher, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    if not out.numel():
+        return out
     if is_plain(a) and is_plain(b):
-        launch(a, b, fresh)
+        launch(a, b, out)
     else:
-        order = memory_order(fresh)
-        launch(plain(a.permute(order)), plain(b.permute(order)), fresh.permute(order))
-    return fresh
+        order = memory_order(out)
+        launch(plain(a.permute(order)), plain(b.permute(order)), out.permute(order))
+    return out
 
 
 def _copy_into(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
     if any(stride == 0 and size > 1 for stride, size in zip(out.stride(), out.shape, strict=True)):
         raise ValueError("out is an expanded tensor: several of its elements share one address")
     return out.copy_(result)
-
-
-def call_histogram(launch: Launcher, x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
-    check_tensor("x", x, _UINT8)
-    device = x.get_device()
-    if not is_plain(x):
-        x = plain(x.permute(memory_order(x)))
-    if out is None:
-        out = torch.empty_like(_template(device, (BINS,), torch.int64))
-    else:
-        check_matches("out", out, torch.int64, (BINS,), device)
-        if not is_plain(out) or overlap(x, out):
-            return _copy_into(out, call_histogram(launch, x))
-        _mark_written(out)
-    if not x.numel():
-        return out.zero_()
-    launch(x, out)
-    return out
 
 
 class _Sum(torch.autograd.Function):

@@ -8,6 +8,7 @@ from types import ModuleType
 
 import torch
 
+from course_kernels.kernels.arguments import check_tensor
 from course_kernels.kernels.calls import FLOATS, call_add, call_histogram, call_sum
 from course_kernels.runtime import Module
 
@@ -23,6 +24,11 @@ RUNG_NAMES = {
     ),
 }  # fmt: skip
 FINISHED = {"sum": "single_launch", "add": "vector_loads", "histogram": "replicated"}
+_CALLS: dict[str, Callable[..., torch.Tensor]] = {
+    "sum": call_sum,
+    "add": call_add,
+    "histogram": call_histogram,
+}
 
 
 class Rung:
@@ -36,14 +42,11 @@ class Rung:
         self.needs_gpu: bool = getattr(self.launcher, "NEEDS_GPU", False)
         self.language = "cuda" if self.cuda else "triton" if name.startswith("triton") else "library"
         self.dtypes: tuple[torch.dtype, ...] = getattr(self.launcher, "DTYPES", FLOATS)
-        calls: dict[str, Callable[..., torch.Tensor]] = {
-            "sum": call_sum,
-            "add": functools.partial(call_add, dtypes=self.dtypes),
-            "histogram": call_histogram,
-        }
-        self._call = calls[problem]
+        self._call = _CALLS[problem]
 
     def __call__(self, *tensors: torch.Tensor, **out: torch.Tensor | None) -> torch.Tensor:
+        if self.dtypes is not FLOATS and tensors:
+            check_tensor("a", tensors[0], self.dtypes)
         return self._call(self.launcher.launch, *tensors, **out)
 
     @property

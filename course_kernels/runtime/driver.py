@@ -18,7 +18,8 @@ RESTART_ADVICE = (
     "notebook's kernel (Kernel > Restart), then run the launch under ck.trace, which names the faulty line."
 )
 _STICKY_ERRORS = {700, 710, 714, 715, 716, 717, 718, 719}
-_LAUNCH_CONFIG = "7IPPI0Q"  # CUlaunchConfig: grid, block, shared bytes, stream, attributes and their count
+_LAUNCH_CONFIG = "32sP16x"  # CUlaunchConfig: the shape, the stream, and no attributes
+SHAPE = struct.Struct("7I")  # grid, block, dynamic shared bytes
 _NO_DEVICE = 100
 
 # Device index -> handle of torch's current stream; `torch.cuda.current_stream` takes longer than a launch.
@@ -128,13 +129,15 @@ class Function(threading.local):
         ends = [struct.calcsize(_LAUNCH_CONFIG + "".join(formats[: i + 1])) for i in range(len(formats))]
         starts = [end - struct.calcsize(code) for end, code in zip(ends, formats, strict=True)]
         addresses = (ctypes.c_void_p * len(formats))(*(ctypes.addressof(buffer) + start for start in starts))
-        function, pack, launch_kernel = ctypes.c_void_p(handle), layout.pack_into, _library().cuLaunchKernelEx
+        config, function = ctypes.byref(buffer), ctypes.c_void_p.from_param(handle)
+        self._index = index
+        # pack(shape, stream, *arguments), then submit(), which returns the driver's status.
+        self.steps = (
+            functools.partial(layout.pack_into, buffer, 0),
+            functools.partial(_library().cuLaunchKernelEx, config, function, ctypes.byref(addresses), None),
+        )
 
-        def launch(shape: tuple[int, ...], values: Sequence[object]) -> None:
-            pack(buffer, 0, *shape, current_stream(index), 0, 0, *values)
-            if launch_kernel(buffer, function, addresses, None):
-                # The driver refuses if this thread's current device is another one, or none yet.
-                with _on_device(index):
-                    checked((launch_kernel(buffer, function, addresses, None),))
-
-        self.launch = launch
+    def resubmit(self) -> None:
+        """The driver refuses a launch while this thread's current device is another one, or none yet."""
+        with _on_device(self._index):
+            checked((self.steps[1](),))

@@ -26,7 +26,8 @@ _MATH = """
 #define M_E 2.71828182845904523536
 namespace std {
 using ::abs; using ::fabs; using ::fmax; using ::fmin; using ::fma; using ::sqrt; using ::exp; using ::log;
-using ::pow; using ::sin; using ::cos; using ::tanh; using ::floor; using ::ceil; using ::isnan; using ::isinf;
+using ::pow; using ::sin; using ::cos; using ::tanh; using ::floor; using ::ceil;
+using ::isnan; using ::isinf;
 }
 """
 

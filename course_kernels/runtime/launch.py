@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from course_kernels.runtime import recorder, signature
+from course_kernels.runtime import driver, recorder, signature
 from course_kernels.runtime.device import SIMULATOR, device_index
 from course_kernels.simulator import Buffer, KernelError, Report
 
@@ -30,7 +30,7 @@ def _dim3(what: str, value: Any, limits: Dim3) -> Dim3:
         sizes = [operator.index(size) for size in (value if isinstance(value, tuple | list) else [value])]
     except TypeError:
         raise TypeError(
-            f"The {what} must be an int or a tuple of ints, not {value!r}. To divide and round up, use ck.cdiv"
+            f"The {what} is an int or a tuple of ints, not {value!r}. ck.cdiv divides and rounds up"
         ) from None
     if not 1 <= len(sizes) <= 3:
         raise ValueError(f"The {what} has 1 to 3 dimensions, not {len(sizes)}")
@@ -52,13 +52,13 @@ class Launch:
         self.grid = _dim3("grid", shape[0], MAX_GRID)
         self.block = _dim3("block", shape[1], MAX_BLOCK)
         self.shared_bytes = operator.index(shape[2]) if len(shape) == 3 else 0
-        self._shape = (*self.grid, *self.block, self.shared_bytes)
+        self._shape = driver.SHAPE.pack(*self.grid, *self.block, self.shared_bytes % 2**32)
         self._threads = math.prod(self.block)
         if self._threads > MAX_THREADS:
             raise ValueError(f"A block holds at most {MAX_THREADS} threads, not {self._threads}")
 
     def __repr__(self) -> str:
-        return f"<launch of {self.kernel.name}: grid {self.grid}, block {self.block}; call it with the arguments>"
+        return f"<{self.kernel.name}[{self.grid}, {self.block}], not launched: add the arguments>"
 
     def __call__(self, *args: object) -> None:
         kernel, values = self._bind(args)
@@ -77,7 +77,10 @@ class Launch:
             for position in kernel.pointer_positions:
                 tensor = values[position]
                 values[position] = 0 if tensor is None else tensor.data_ptr()
-            kernel.function(index).launch(self._shape, values)
+            pack, submit = kernel.function(index).steps
+            pack(self._shape, driver.current_stream(index), *values)
+            if submit():
+                kernel.function(index).resubmit()
             return
         report = self._simulate(kernel, args, record=False)
         print(report.printed, end="")
@@ -148,7 +151,9 @@ def _host_copies(values: Sequence[Any]) -> list[Any]:
             if storage.data_ptr() not in storages:
                 storages[storage.data_ptr()] = storage.cpu()
             host = storages[storage.data_ptr()]
-            value = torch.empty(0, dtype=value.dtype).set_(host, value.storage_offset(), (value.numel(),))
+            value = torch.empty(0, dtype=value.dtype).set_(
+                host, value.storage_offset(), (value.numel(),), (1,)
+            )
         copies.append(value)
     return copies
 

@@ -180,7 +180,8 @@ class Kernel:
             return self.of(dtypes[0])
         if required:
             raise TypeError(
-                f"{self.name} is a template on <{', '.join(declared)}>: write {self.name}.of(...)[grid, block](...)"
+                f"{self.name} is a template on <{', '.join(declared)}>: "
+                f"write {self.name}.of(...)[grid, block](...)"
             )
         return self.of()
 

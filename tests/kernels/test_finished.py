@@ -210,3 +210,20 @@ def test_scratch_memory_does_not_grow_with_n():
     before = torch.cuda.memory_allocated()
     ck.vector_sum(x), ck.vector_add(x, x, out=x), ck.histogram(data)
     assert torch.cuda.max_memory_allocated() - before < 100_000
+
+
+def test_a_repeated_call_does_not_mistake_other_tensors_for_the_last_ones(device):
+    x = torch.arange(16.0, device=device).view(4, 4)
+    for _ in range(2):
+        assert ck.vector_sum(x).item() == 120
+        assert torch.equal(ck.vector_add(x, x), 2 * x)
+        assert torch.equal(ck.vector_add(x, x, out=torch.empty_like(x)), 2 * x)
+    assert torch.equal(ck.vector_add(x, x.T), x + x.T)
+    assert ck.vector_sum(torch._neg_view(x)).item() == -120
+    assert ck.vector_sum(x[:1].expand(4, 4)).item() == 24
+    assert ck.vector_sum(x.clone().requires_grad_()).requires_grad
+    with forward_ad.dual_level():
+        assert forward_ad.unpack_dual(ck.vector_sum(forward_ad.make_dual(x, x))).tangent.item() == 120
+    for wrong in (x.int(), x.view(16), x.to("meta"), 1.0):
+        with pytest.raises((TypeError, ValueError)):
+            ck.vector_add(x, wrong)

@@ -21,11 +21,12 @@ def test_errors_name_the_line_and_a_failed_build_leaves_nothing_behind(device):
 
 def test_the_usual_includes(device):
     names = [*STANDARD_HEADERS, "cuda_fp16.h", "cuda_bf16.h", "cuda_runtime.h", "device_launch_parameters.h"]
-    source = "".join(f"#include <{name}>\n" for name in names) + """
+    source = "".join(f"#include <{name}>\n" for name in names)
+    source += """
     __global__ void k(float* x, std::int64_t a, uint8_t b, size_t c) {
         x[0] = std::max(FLT_MAX, -INFINITY); x[1] = a + b + c + (INT_MAX == INT32_MAX);
         x[2] = std::numeric_limits<float>::lowest() * std::is_same_v<uint32_t, unsigned>;
-    }"""  # fmt: skip
+    }"""
     x = torch.zeros(3, device=device)
     ck.compile(source).k[1, 1](x, 1, 2, 3)
     assert x.tolist() == [torch.finfo().max, 7, torch.finfo().min]

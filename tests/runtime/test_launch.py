@@ -8,7 +8,8 @@ from course_kernels.runtime import driver, recording
 
 MODULE = ck.compile("""
 __global__ void scale(float* x, int n, float factor) { if (threadIdx.x < n) x[threadIdx.x] *= factor; }
-__global__ void widths(double* out, char a, long long b, unsigned short c, double d, bool e, float f, int* none) {
+__global__ void widths(double* out, char a, long long b, unsigned short c, double d, bool e,
+                       float f, int* none) {
     out[0] = a; out[1] = b; out[2] = c; out[3] = d; out[4] = e; out[5] = f; out[6] = none == nullptr;
 }
 __global__ void __launch_bounds__(64) quads(float4* x) {}

@@ -6,7 +6,7 @@ import triton.language as tl
 
 from course_kernels.runtime import cdiv
 
-WARPS = 8
+WARPS = 32
 TILE_BYTES = WARPS * 32 * 16  # one 16-byte access for each thread
 
 

@@ -5,18 +5,28 @@ import functools
 import torch
 
 from course_kernels.kernels.sources import cuda_beside
-from course_kernels.runtime import Launch, cdiv
+from course_kernels.runtime import Launch, cdiv, properties
 
-THREADS = 768
+SECONDS_IN_FLIGHT = 2e-6  # the memory is busiest with this much of its work asked for, and slows with more
 cuda = cuda_beside(__file__)
 
 
 @functools.lru_cache(maxsize=1024)
-def plan(n: int, dtype: torch.dtype, aligned_alike: bool) -> Launch:
-    kernel = cuda.add_vector_loads if aligned_alike else cuda.add_misaligned
-    return kernel.of(dtype)[cdiv(n * dtype.itemsize, 16 * THREADS), THREADS]
+def plan(n: int, dtype: torch.dtype, device: int, misaligned: bool) -> Launch:
+    gpu, size = properties(device), n * dtype.itemsize
+    threads, shared_bytes = 128, 0
+    if size > gpu.l2_bytes and not misaligned:
+        threads = 512
+        bytes_per_sm = gpu.peak_bandwidth * SECONDS_IN_FLIGHT / gpu.sm_count
+        blocks_per_sm = max(3, round(bytes_per_sm / (2 * 16 * threads)))
+        if blocks_per_sm < gpu.threads_per_sm // threads:
+            # Shared memory that goes unused, only to keep one more block off the SM.
+            shared_bytes = gpu.shared_bytes_per_block // blocks_per_sm - 2048
+    kernel = cuda.add_misaligned if misaligned else cuda.add_vector_loads
+    return kernel.of(dtype)[cdiv(size, 16 * threads), threads, shared_bytes]
 
 
 def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-    n, aligned_alike = a.numel(), a.data_ptr() % 16 == b.data_ptr() % 16 == out.data_ptr() % 16
-    plan(n, a.dtype, aligned_alike).unchecked(a.get_device(), a, b, out, n)
+    n, device = a.numel(), a.get_device()
+    misaligned = not a.data_ptr() % 16 == b.data_ptr() % 16 == out.data_ptr() % 16
+    plan(n, a.dtype, device, misaligned).unchecked(device, a, b, out, n)

@@ -9,14 +9,16 @@ from course_kernels.kernels.sources import cuda_beside
 from course_kernels.runtime import Launch, cdiv, properties
 
 THREADS = 1024
-LOADS = 2
-cuda = cuda_beside(__file__, THREADS=THREADS, LOADS=LOADS)
+cuda = cuda_beside(__file__, THREADS=THREADS)
 gate = Scratch(16)
 
 
 @functools.lru_cache(maxsize=1024)
 def plan(n: int, device: int) -> Launch:
-    blocks = min(cdiv(n, 16 * THREADS), properties(device).sm_count)
+    gpu, rounds = properties(device), cdiv(n, 16 * THREADS)
+    # A second block on each SM hides more waiting, but has its own counters to clear and to add up.
+    blocks_per_sm = gpu.threads_per_sm // THREADS if rounds > 16 * gpu.sm_count else 1
+    blocks = 1 if rounds <= 2 else min(rounds, blocks_per_sm * gpu.sm_count)
     # A block counts in 32 bits, so it must see fewer than 2^32 bytes.
     return cuda.histogram_replicated[max(blocks, cdiv(n, 2**31)), THREADS]
 

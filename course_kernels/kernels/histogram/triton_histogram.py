@@ -8,7 +8,7 @@ from course_kernels.runtime import cdiv, properties
 
 WARPS = 16
 TILE = WARPS * 32 * 16  # one 16-byte load for each thread
-PROGRAMS_PER_SM = 2  # few, because each one ends with 256 global atomics
+PROGRAMS_PER_SM = 4  # few, because each one ends with 256 global atomics
 
 
 @triton.jit

@@ -9,9 +9,9 @@ from course_kernels.kernels.sources import cuda_beside
 from course_kernels.runtime import Launch, cdiv, properties
 
 THREADS = 512
-LOADS = 8
-MAX_BLOCKS = 4096
-BLOCKS_PER_SM = 31  # many short blocks: an SM that is ahead takes more of them, so all finish together
+LOADS = 4
+MAX_BLOCKS = 8192
+BLOCKS_PER_SM = 62  # many short blocks: an SM that is ahead takes more of them, so all finish together
 cuda = cuda_beside(__file__, THREADS=THREADS, LOADS=LOADS, MAX_BLOCKS=MAX_BLOCKS)
 scratch = Scratch(8 * MAX_BLOCKS + 8)
 
