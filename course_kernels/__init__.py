@@ -5,6 +5,8 @@ from typing import Any
 
 from course_kernels.kernels.finished import histogram, vector_add, vector_sum
 from course_kernels.kernels.ladders import ladder, rung
+from course_kernels.kernels.reduce.call import reduce
+from course_kernels.kernels.reduce.operators import Operator
 from course_kernels.runtime import CompileError, cdiv, compile, magic, properties, trace, triton_backend
 from course_kernels.runtime.device import device
 from course_kernels.runtime.magic import load_ipython_extension
@@ -12,6 +14,8 @@ from course_kernels.simulator import KernelError
 
 # Public name -> its module, imported on first use: plotting and grading would slow every import.
 _LAZY: dict[str, str] = {
+    "CheckError": "grading.exercise",
+    "check": "grading.checker",
     "experiment": "measure.recordings",
     "host_time": "measure.timing",
     "load_results": "measure.storage",
@@ -26,6 +30,7 @@ _LAZY: dict[str, str] = {
 __all__ = [
     "CompileError",
     "KernelError",
+    "Operator",
     "cdiv",
     "compile",
     "device",
@@ -33,6 +38,7 @@ __all__ = [
     "ladder",
     "load_ipython_extension",
     "properties",
+    "reduce",
     "rung",
     "trace",
     "vector_add",

@@ -1,0 +1,148 @@
+// The built-in operators. An operator says what is computed, and knows nothing of threads:
+//
+//   identity()       the state of no elements
+//   lift(x, index)   the state of one element
+//   combine(a, b)    the state of a's elements followed by b's; it must be associative
+//   finish(s, n)     the result, from the state of all n elements
+//
+// Two more members are optional, and only buy speed:
+//
+//   COMMUTATIVE      true if combine(a, b) equals combine(b, a), so that elements may come in any order
+//   lift_batch(x)    the state of a few elements at once, where that is cheaper than one by one. x has
+//                    SIZE places, of which the first `count` (1 or more) are filled: see Batch in mapping.cuh
+#pragma once
+#include <float.h>
+#include <math.h>
+
+struct Sum {
+    static constexpr bool COMMUTATIVE = true;
+    static float identity() { return 0.0f; }
+    static float lift(float x, long long index) { return x; }
+    static float combine(float a, float b) { return a + b; }
+    static float finish(float sum, long long n) { return sum; }
+};
+
+struct Mean : Sum {
+    static float finish(float sum, long long n) { return sum / n; }
+};
+
+// fmaxf drops a NaN; torch keeps it.
+inline float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || a != a ? a : b;
+#endif
+}
+
+struct Max {
+    static constexpr bool COMMUTATIVE = true;
+    static float identity() { return -INFINITY; }
+    static float lift(float x, long long index) { return x; }
+    static float combine(float a, float b) { return max_or_nan(a, b); }
+    static float finish(float largest, long long n) { return largest; }
+};
+
+struct Min : Max {
+    static float lift(float x, long long index) { return -x; }
+    static float finish(float largest, long long n) { return -largest; }
+};
+
+// The place of the largest SIGN * x. A NaN beats every number, and of equals the first wins.
+// Index is unsigned where that is enough: the state then takes two registers, not four.
+template <int SIGN, typename Index>
+struct ArgBest {
+    static constexpr bool COMMUTATIVE = true;
+    struct alignas(2 * sizeof(Index)) State { float value; Index index; };
+
+    static float oriented(float x) { return SIGN > 0 ? x : -x; }
+    static State identity() { return {-INFINITY, ~Index(0)}; }
+    static State lift(float x, long long index) { return {oriented(x), Index(index)}; }
+    static State combine(State a, State b) {
+        float best = max_or_nan(a.value, b.value);
+        Index from_a = a.value == best || a.value != a.value ? a.index : ~Index(0);
+        Index from_b = b.value == best || b.value != b.value ? b.index : ~Index(0);
+        return {best, min(from_a, from_b)};
+    }
+    static long long finish(State s, long long n) { return s.index; }
+
+    // First the best value, then where it was: three instructions an element, where combine takes eight.
+    template <typename Batch>
+    static State lift_batch(Batch x) {
+        float best = oriented(x[0]);
+        for (int k = 1; k < x.SIZE; k++) best = max_or_nan(best, k < x.count ? oriented(x[k]) : best);
+        int place = x.SIZE - 1;
+        for (int k = x.SIZE - 2; k >= 0; k--) place = oriented(x[k]) == best ? k : place;
+        if (best != best)
+            for (int k = x.SIZE - 2; k >= 0; k--) place = x[k] != x[k] ? k : place;
+        return {best, Index(x.index(place))};
+    }
+};
+
+#ifndef CORRECTION
+#define CORRECTION 1
+#endif
+
+// Chan's update: two groups' squared deviations add up, plus a term for the gap between their means.
+// A mean is kept as pivot + offset, where the pivot is one of the elements. In a single float, a mean
+// near 1e6 would be rounded to the nearest 0.06, and the gaps between means with it.
+struct Var {
+    static constexpr bool COMMUTATIVE = true;
+    struct alignas(16) State { float count, pivot, offset, squares; };
+
+    static State identity() { return {0.0f, 0.0f, 0.0f, 0.0f}; }
+    static State lift(float x, long long index) { return {1.0f, x, 0.0f, x - x}; }   // inf - inf is NaN
+    static State combine(State a, State b) {
+        float pivot = a.count > 0.0f ? a.pivot : b.pivot;
+        float gap = (b.pivot - pivot) + (b.offset - a.offset);
+        float count = a.count + b.count;
+        float shift = gap * __fdividef(b.count, fmaxf(count, 1.0f));   // how far the mean moves from a's
+        return {count, pivot, a.offset + shift, a.squares + b.squares + shift * a.count * gap};
+    }
+    static float finish(State s, long long n) { return s.squares / fmaxf(n - float(CORRECTION), 0.0f); }
+
+    // "Mean of squares minus square of the mean" is safe here: the elements are few, and measured from one of them.
+    template <typename Batch>
+    static State lift_batch(Batch x) {
+        float sum = 0.0f, squares = x[0] - x[0];
+        for (int k = 1; k < x.SIZE; k++) {
+            float distance = k < x.count ? x[k] - x[0] : 0.0f;
+            sum += distance;
+            squares += distance * distance;
+        }
+        float offset = sum * __fdividef(1.0f, x.count);
+        return {float(x.count), x[0], offset, squares < INFINITY ? squares - sum * offset : squares + (sum - sum)};
+    }
+};
+
+// The state stands for sum * exp(shift), where shift is the largest element so far: nothing overflows.
+// Keeping the shift finite makes infinities come out right with no further case: inf - inf never arises.
+struct LogSumExp {
+    static constexpr bool COMMUTATIVE = true;
+    struct alignas(8) State { float shift, sum; };
+
+    static float finite(float x) { return fminf(fmaxf(x, -FLT_MAX), FLT_MAX); }
+    static float exp(float x) {   // __expf without its extra steps for results below 1e-38
+        asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+        return x;
+    }
+    static State identity() { return {-FLT_MAX, 0.0f}; }
+    static State lift(float x, long long index) { return {finite(x), exp(x - finite(x))}; }
+    static State combine(State a, State b) {
+        float scale = exp(-fabsf(a.shift - b.shift));
+        return {fmaxf(a.shift, b.shift), a.shift > b.shift ? a.sum + scale * b.sum : b.sum + scale * a.sum};
+    }
+    static float finish(State s, long long n) { return s.shift + logf(s.sum); }
+
+    // With the largest element known first, no sum has to be rescaled.
+    template <typename Batch>
+    static State lift_batch(Batch x) {
+        float shift = x[0];
+        for (int k = 1; k < x.SIZE; k++) shift = fmaxf(shift, k < x.count ? x[k] : shift);
+        shift = finite(shift);
+        float sum = exp(x[0] - shift);
+        for (int k = 1; k < x.SIZE; k++) sum += k < x.count ? exp(x[k] - shift) : 0.0f;
+        return {shift, sum};
+    }
+};

@@ -1,0 +1,150 @@
+"""Operators as Python objects, and how one is joined to a mapping to make a kernel."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from course_kernels.kernels.sources import headers_of
+from course_kernels.runtime import CompileError, Kernel, Module
+from course_kernels.runtime.signature import cpp_type
+
+FOLDER = Path(__file__).parent
+MAX_STATE_BYTES = 64
+_INCLUDES = {torch.float16: "#include <cuda_fp16.h>", torch.bfloat16: "#include <cuda_bf16.h>"}
+_CONSTANTS = {"INFINITY": "__int_as_float(0x7f800000)", "NAN": "__int_as_float(0x7fffffff)"}
+_TOKENS = re.compile(
+    r"//[^\n]*|/\*.*?\*/|\b(?:struct|class)\s+(\w+)[^;{}()<>]*(?:<[^;{}]*>\s*)?(?=\{)|([{}])", re.S
+)
+_CONTRACT = (
+    "An operator is a struct with four public functions: State identity(), State lift(float x, long long "
+    "index), State combine(State a, State b) and finish(State s, long long n), which returns a number."
+)
+
+
+@dataclass(frozen=True)
+class Traits:
+    state_bytes: int
+    commutative: bool
+    result: torch.dtype | None  # None: the type of the input
+
+
+class Operator:
+    """Your own operator for `ck.reduce`: CUDA C++ for a struct with identity, lift, combine and finish.
+
+        largest_magnitude = ck.Operator('''
+        struct LargestMagnitude {
+            float identity() { return 0; }
+            float lift(float x, long long index) { return fabsf(x); }
+            float combine(float a, float b) { return fmaxf(a, b); }
+            float finish(float state, long long n) { return state; }
+        };''')
+
+    `combine` must be associative. `name` picks the struct, by default the last; `defines` are macros.
+    """
+
+    def __init__(self, source: str, name: str | None = None, defines: Mapping[str, object] | None = None):
+        own = Module(source, _CONSTANTS | dict(defines or {}), self._headers())
+        self.source, self.defines = own.source, own.defines
+        self.name = name or _last_struct(self.source)
+        self.kernel = functools.cache(self._kernel)
+        try:
+            self.traits = self._describe()
+        except CompileError as error:
+            own.build()  # an error in the source alone has a line to show, and nothing of ours in it
+            lines = self.source.split("\n")
+            line = next(
+                (
+                    i
+                    for i, text in enumerate(lines, 1)
+                    if re.search(rf"(struct|class)\s+{re.escape(self.name)}\b", text)
+                ),
+                None,
+            )
+            reason = str(error).split("\n")[0].partition(": ")[2]
+            raise CompileError(
+                f"line {line or 1}: {self.name} is not an operator: {reason}\n{_CONTRACT}", line
+            ) from None
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    def _repr_markdown_(self) -> str:
+        return f"```cpp\n{self.source.strip()}\n```"
+
+    @staticmethod
+    def _headers() -> dict[str, str]:
+        return {"operators.cuh": _read("operators.cuh")}
+
+    def _module(self, mapping: str, includes: str = "", declarations: str = "") -> Module:
+        """The operator comes first, so that its lines keep their numbers. The namespace keeps our names from its."""
+        body = _read(f"{mapping}.cu")
+        source = (
+            f"{self.source}\n{includes}\nusing ReduceOperator = {self.name};\n"
+            f"namespace reduce_mapping {{\nusing Op = ReduceOperator;\n{declarations}\n{body}}}\n"
+        )
+        return Module(source, self.defines, self._headers() | headers_of(body, FOLDER))
+
+    def _describe(self) -> Traits:
+        expression = "reduce_mapping::describe<>"
+        module = self._module("describe")
+        symbol = (
+            Module(module.source, module.defines, module.headers, (expression,)).build().symbols[expression]
+        )
+        dtypes = Kernel(module, "describe", symbol, None).parameters[0].dtypes
+        state_bytes, commutative = map(int, re.findall(r"Li(\d+)E", symbol)[:2])
+        if not dtypes:
+            raise TypeError(f"{self.name}::finish must return one number, such as a float or a long long")
+        if state_bytes > MAX_STATE_BYTES:
+            raise ValueError(f"{self.name}'s state takes {state_bytes} bytes; the most is {MAX_STATE_BYTES}")
+        return Traits(state_bytes, bool(commutative), None if dtypes[0].is_floating_point else dtypes[0])
+
+    def _kernel(self, mapping: str, dtype: torch.dtype, **constants: int) -> Kernel:
+        """The kernel of `mapping`.cu for this operator."""
+        declarations = f"using T = {cpp_type(dtype)};\nusing Out = {cpp_type(self.traits.result or dtype)};\n"
+        declarations += "".join(
+            f"constexpr int {name} = {int(value)};\n" for name, value in constants.items()
+        )
+        return self._module(mapping, _INCLUDES.get(dtype, ""), declarations).kernels[mapping]
+
+
+@functools.cache
+def _read(name: str) -> str:
+    return (FOLDER / name).read_text(encoding="utf-8")
+
+
+def _last_struct(source: str) -> str:
+    depth, names = 0, []
+    for name, brace in _TOKENS.findall(source):
+        depth += (brace == "{") - (brace == "}")
+        if name and depth == 0:
+            names.append(name)
+    if not names:
+        raise CompileError(f"The source defines no struct. {_CONTRACT}")
+    return names[-1]
+
+
+BUILT_IN = {
+    "sum": "Sum",
+    "max": "Max",
+    "min": "Min",
+    "argmax": "ArgBest<1, {index}>",
+    "argmin": "ArgBest<-1, {index}>",
+    "mean": "Mean",
+    "var": "Var",
+    "logsumexp": "LogSumExp",
+}
+
+
+def built_in(name: str, n: int = 0, correction: float = 1) -> Operator:
+    """The operator of operators.cuh that is called `name`, fit to reduce n elements."""
+    index = "unsigned" if n < 2**32 else "unsigned long long"
+    return _from_header(BUILT_IN[name].format(index=index), float(correction))
+
+
+@functools.cache
+def _from_header(name: str, correction: float) -> Operator:
+    return Operator('#include "operators.cuh"', name, {"CORRECTION": correction})
