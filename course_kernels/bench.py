@@ -47,11 +47,15 @@ def run(arguments: argparse.Namespace) -> int:
         found = [replace(r, recorded=True) for r in saved if r.problem in (arguments.problems or [r.problem])]
         if not found:
             raise ValueError(f"{arguments.load} holds no results for {', '.join(arguments.problems)}")
+        for sweeps in benchmark.by_problem(found).values():
+            _print_problem(sweeps)
     else:
         for problem in problems:
-            found += benchmark.run(problem, arguments.sizes, arguments.rungs)
+            sweeps = benchmark.run(problem, arguments.sizes, arguments.rungs)
+            found += sweeps
             if arguments.output and found[-1].points:  # now, so that a later failure does not lose them
                 storage.save_results(found, arguments.output)
+            _print_problem(sweeps)
     if not any(results.points or results.gaps for results in found):
         raise gpu.MeasureError(" ".join(found[0].remarks()) or "Nothing was timed.")
     if arguments.load and arguments.output:
@@ -67,10 +71,13 @@ def _report(found: Sequence[Results], arguments: argparse.Namespace) -> None:
         arguments.markdown.write_text(headline.markdown() + "\n", encoding="utf-8")
     if arguments.plot:
         bandwidth.headline([sweeps[0] for sweeps in grouped]).save(arguments.plot)
-    for sweeps in grouped:
-        tables = [benchmark.ladder_table(sweeps[0]), *map(benchmark.peer_table, sweeps)]
-        print(*(table for table in tables if table.rows or table.notes), sep="\n\n", end="\n\n")
     print(headline)
+
+
+def _print_problem(sweeps: Sequence[Results]) -> None:
+    for table in (benchmark.ladder_table(sweeps[0]), *map(benchmark.peer_table, sweeps)):
+        if table.rows:
+            print(table, end="\n\n", flush=True)
 
 
 def _check_rungs(rungs: Sequence[str], problems: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import torch
 
 from course_kernels.kernels.ladders import RUNG_NAMES
 from course_kernels.measure import contenders, gpu, recordings, sweeps
-from course_kernels.measure.results import CUB, FAILED, FINISHED, FLOOR, PEERS, TORCH, Results, number
+from course_kernels.measure.results import CUB, FAILED, FINISHED, FLOOR, PEERS, TORCH, WRONG, Results, number
 from course_kernels.measure.table import Table
 from course_kernels.measure.timing import host_time
 from course_kernels.problems import Problem
@@ -95,7 +95,7 @@ def ladder_table(results: Results) -> Table:
         rows.append(row + [_ratio(_time(results, peer) / time) for peer in peers])
     header = ["", "µs", "spread", "GB/s", "of datasheet", *(f"vs {peer}" for peer in peers)]
     title = f"{results.subject}, N = {n:,}: {results.origin}"
-    return Table(title, header, rows if results.points else [], results.remarks())
+    return Table(title, header, rows if results.points or results.gaps else [], results.remarks())
 
 
 def against_best_peer(results: Results) -> list[tuple[float, int, float | None, str]]:
@@ -118,7 +118,9 @@ def peer_table(results: Results) -> Table:
         case = f"{n:,}" if hot is None else f"{hot:.0%}"
         rows.append([case, *map(number, times), _ratio(ratio), _of_datasheet(results, times[0], n)])
     header = ["hot" if results.hots else "N", *labels, "vs best peer", "of datasheet"]
-    return Table(f"{results.subject}, µs: {results.origin}", header, rows)
+    faults = tuple(gap for gap in results.gaps if gap.kind == WRONG and gap.contender in labels)
+    notes = replace(results, notes=(), gaps=faults).remarks()
+    return Table(f"{results.subject}, µs: {results.origin}", header, rows, notes)
 
 
 def _worst_case(found: Sequence[Results]) -> str:

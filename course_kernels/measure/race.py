@@ -13,7 +13,7 @@ from course_kernels.problems import Problem, Tensors, mismatch
 # The ranked size gives the headline figures, so it gets more runs, and patience with slow contenders.
 _RANKED_EFFORT = 5
 _RANKED_PATIENCE = 20
-_LAUNCH_BOUND = 200.0  # µs; a shorter time says little about how the time grows with N
+_LAUNCH_BOUND = 1000.0  # µs; a shorter time says little about how the time grows with N
 
 
 def poisoned_like(expected: torch.Tensor) -> torch.Tensor:

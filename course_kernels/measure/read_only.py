@@ -8,14 +8,16 @@ import torch
 
 from course_kernels import runtime
 
-BLOCK = 1024
+BLOCK = 512
+IN_FLIGHT = 2  # loads a thread
 VECTOR_BYTES = 16
 _UNLIKELY = 0x9E3779B9
 
 
 @functools.cache
 def module() -> runtime.Module:
-    return runtime.compile(Path(__file__).with_suffix(".cu").read_text(encoding="utf-8"))
+    source = Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
+    return runtime.compile(source, defines={"BLOCK": BLOCK, "IN_FLIGHT": IN_FLIGHT})
 
 
 def bind(x: torch.Tensor) -> Callable[[], None]:
@@ -23,7 +25,6 @@ def bind(x: torch.Tensor) -> Callable[[], None]:
     data = x.view(-1).view(torch.uint8)
     data = data[-data.data_ptr() % VECTOR_BYTES :]
     vectors = data.numel() // VECTOR_BYTES
-    gpu = runtime.properties(x.device)
-    blocks = min(max(1, runtime.cdiv(vectors, BLOCK)), gpu.sm_count * (gpu.threads_per_sm // BLOCK))
+    blocks = max(1, runtime.cdiv(vectors, BLOCK * IN_FLIGHT))
     sink = torch.zeros(1, dtype=torch.int32, device=x.device)
     return functools.partial(module().read_only[blocks, BLOCK], data, vectors, _UNLIKELY, sink)

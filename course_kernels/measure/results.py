@@ -114,19 +114,20 @@ class Results:
         return [*self.notes, *lines]
 
     def table(self, every_size: bool = False) -> Table:
-        """Median times, a row for each contender. By default it picks up to seven sizes."""
+        """Median times, a row a contender. By default only the powers of ten and `main_size`."""
         cases = self.cases
-        if not every_size and not self.hots and len(cases) > 7:
+        if not every_size and not self.hots and len(cases) > 8:
             kept = {n for n in self.sizes if math.log10(n).is_integer()} or {self.sizes[0], self.sizes[-1]}
-            cases = [(n, None) for n in sorted({*sorted(kept)[-6:], self.main_size})]
+            cases = [(n, None) for n in sorted({*sorted(kept)[-7:], self.main_size})]
         gaps = {(gap.contender, gap.n, gap.hot): gap.kind for gap in self.gaps}
-        header = ["µs", *(f"N = {n:,}" if hot is None else f"{hot:.0%} hot" for n, hot in cases)]
+        header = ["µs at" if self.hots else "µs at N ="]
+        header += [_short(n) if hot is None else f"{hot:.0%} hot" for n, hot in cases]
         rows = [
             [label, *(gaps.get((label, *case)) or number(self.microseconds(label, *case)) for case in cases)]
             for label in self.contenders
         ]
         if not self.hots:
-            header.append(f"GB/s at {self.main_size:,}")
+            header.append(f"GB/s at {_short(self.main_size)}")
             for row in rows:
                 row.append(number(self.bandwidth(row[0])))
         shown = rows if self.points or self.gaps else []
@@ -143,6 +144,11 @@ class Results:
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+
+def _short(n: int) -> str:
+    power = len(str(n)) - 1
+    return f"10{'⁰¹²³⁴⁵⁶⁷⁸⁹'[power]}" if n == 10**power and 3 <= power <= 9 else f"{n:,}"
 
 
 def number(value: float) -> str:

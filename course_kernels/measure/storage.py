@@ -113,7 +113,7 @@ def _reading(path: str | PathLike[str], kind: str) -> Iterator[dict[str, Any]]:
         raise ValueError(f"{path} is JSON, but not in the format {kind!r}")
     if document.get("version") != FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {document.get('version')}; this release reads version {FORMAT_VERSION}"
+            f"{path} has format version {document.get('version')}, but this release reads {FORMAT_VERSION}"
         )
     try:
         yield document

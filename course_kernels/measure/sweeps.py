@@ -65,7 +65,7 @@ def sweep(
     recording: the name under which this sweep is shipped, for readers who have no GPU.
     rtol: a looser tolerance, to time a contender that is known to be inexact.
     repeats, budget: as for `time_gpu`, for each point; five times as much at the ranked size.
-    slowest: a contender is skipped where one call would take more seconds (20 times as many at the ranked size).
+    slowest: skip a contender where a call would take more seconds (20 times as many at the ranked size).
     hots: see `sweep_contention`.
     """
     problem = find_problem(problem)
@@ -86,6 +86,10 @@ def sweep(
     )
     if wanted.hots and len(wanted.sizes) != 1:
         raise ValueError("A sweep over contention takes one size")
+    if wanted.hots:
+        if "hot" in input_options:
+            raise TypeError("A sweep over contention takes its shares as `hots`, not `hot`")
+        _describe_inputs(maker, False, {"hot": 0.0})  # fails if the maker takes no `hot`
     device = gpu.find()
     if device is None:
         return recordings.stand_in(wanted, {c.label: c.name for c in field}, recording, sizes is None)

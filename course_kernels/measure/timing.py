@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from course_kernels.measure import gpu
+from course_kernels.runtime import recording
 
 Flush = bool | Literal["dirty", "clean", "none"]
 
@@ -95,17 +96,23 @@ def time_together(
         raise ValueError(f"repeats must be at least 1, not {repeats}")
     for fn in fns.values():
         _require_callable(fn)
-    lead_in = _lead_in(flush_name(flush))
+    device = gpu.require()
+    lead_in = _lead_in(flush_name(flush), device)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 
     def run(fn: Callable[..., object]) -> float:
         arguments = prepare() if prepare else ()
-        torch.cuda.synchronize()
-        lead_in()
-        start.record()
-        result = fn(*arguments)
-        end.record()
-        torch.cuda.synchronize()
+        with recording() as simulated:
+            torch.cuda.synchronize()
+            lead_in()
+            start.record()
+            result = fn(*arguments)
+            end.record()
+            torch.cuda.synchronize()
+        if simulated and device.type == "cuda":
+            raise gpu.MeasureError(
+                "The kernel got CPU tensors and ran in the simulator: move them to the GPU."
+            )
         if verify:
             verify(result)
         return start.elapsed_time(end) * 1e3
@@ -147,9 +154,8 @@ def _require_callable(fn: object) -> None:
         raise TypeError(f"pass something to call, such as `lambda: my_sum(x)`, not a {type(fn).__name__}")
 
 
-def _lead_in(flush: str) -> Callable[[], object]:
+def _lead_in(flush: str, device: torch.device) -> Callable[[], object]:
     """GPU work to queue before the start event. While it runs, the host gets ahead with the timed launch."""
-    device = gpu.require()
     if flush == "none":
         # Touches no memory. Without it only warm readings would include the host's time to launch.
         return partial(torch.cuda._sleep, _PAUSE_CYCLES)

@@ -1,0 +1,55 @@
+"""Runs the measuring code on CPU tensors, with a clock that the test moves in place of CUDA's events."""
+
+import pytest
+import torch
+
+from course_kernels.measure import cub, gpu, recordings, sweeps, timing
+from course_kernels.measure.machine import Machine
+
+MACHINE = Machine("Pretend GPU", 40_000, 1e12, {"torch": "2.0"}, "2000-01-01")
+
+
+class FakeGpu:
+    LAUNCH = 2.0  # µs that every reading includes
+
+    def __init__(self):
+        self.present, self.now, self.log = True, 0.0, []
+
+    def taking(self, microseconds, fn=lambda *inputs: None):
+        """`fn`, made to take this long. A function of the element count gives a time that grows."""
+
+        def timed(*inputs):
+            self.now += microseconds(inputs[0].numel()) if callable(microseconds) else microseconds
+            return fn(*inputs)
+
+        return timed
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch, tmp_path):
+    fake = FakeGpu()
+
+    class Event:
+        def __init__(self, enable_timing):
+            assert enable_timing
+
+        def record(self):
+            fake.log.append("event")
+            self.at = fake.now
+
+        def elapsed_time(self, end):
+            return (end.at - self.at + fake.LAUNCH) / 1e3
+
+    monkeypatch.setattr(torch.cuda, "Event", Event)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: fake.log.append("synchronize"))
+    monkeypatch.setattr(torch.cuda, "_sleep", lambda cycles: fake.log.append("pause"))
+    monkeypatch.setattr(gpu, "find", lambda: torch.device("cpu") if fake.present else None)
+    monkeypatch.setattr(gpu, "free_memory", lambda: (1 << 30) + 2_500_000)
+    monkeypatch.setattr(timing, "FLUSH_BYTES", 64)
+    monkeypatch.setattr(cub, "find_tool", lambda name: None)
+    cub._library.cache_clear()
+    monkeypatch.setattr(recordings, "FOLDER", tmp_path / "recorded")
+    for module in (sweeps, recordings):
+        monkeypatch.setattr(module, "this_machine", lambda: MACHINE)
+    monkeypatch.delenv("COURSE_KERNELS_RECORD", raising=False)
+    return fake

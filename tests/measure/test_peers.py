@@ -1,0 +1,47 @@
+import ctypes
+import re
+
+import pytest
+import torch
+
+import course_kernels as ck
+from course_kernels.measure import cub, read_only
+from course_kernels.measure.gpu import MeasureError
+
+
+@pytest.mark.parametrize(("shift", "vectors"), [(0, 9001), (1, 9000)])
+def test_the_floor_reads_every_aligned_vector_once(shift, vectors):
+    call = read_only.bind(torch.randn(4 * 9001 + 2)[shift:])
+    report = ck.trace(call.func, *call.args)
+    assert not report.findings
+    assert report.counters.global_load_sectors == pytest.approx(vectors / 2, rel=0.07 * shift, abs=1)
+
+
+def test_the_floors_loads_survive_the_compiler():
+    assert len(re.findall(r"LDG\S*\.128", read_only.module().sass(90))) == read_only.IN_FLIGHT
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "course-kernels"
+
+
+needs_nvcc = pytest.mark.skipif(cub.find_tool("nvcc") is None, reason="needs nvcc")
+
+
+@needs_nvcc
+def test_cub_builds_once(cache, capsys):
+    library = cub.build(90)
+    for entry in ("sum_float", "add_half", "histogram_32", "histogram_64", "error_text"):
+        assert hasattr(ctypes.CDLL(library), entry)
+    assert cub.build(90) == library
+    assert capsys.readouterr().out.count("Building") == 1
+    assert list(cache.iterdir()) == [library]
+
+
+@needs_nvcc
+def test_a_failed_build_leaves_nothing_behind(cache):
+    with pytest.raises(MeasureError, match="could not build CUB"):
+        cub.build(1)
+    assert not list(cache.iterdir())
