@@ -1,11 +1,13 @@
 """Resolves the addresses of a memory instruction to regions, leaving out and reporting the bad ones."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Literal
 
 import numpy as np
 
 from . import messages
+from .declarations import shape_of
 from .lanes import Group
 from .memory import SHARED_WINDOW, SHARED_WINDOW_BITS, WINDOW_BITS, Region
 from .ptx import Instruction
@@ -23,6 +25,7 @@ class Site:
     count: int  # of elements in a vector
     width: int  # in bytes, of all elements
     is_strong: bool  # meant to be seen by, or to see, other threads
+    only_copies: bool = False  # some of what it loads is only stored again, as a struct's padding is
 
 
 class Access:
@@ -44,7 +47,7 @@ class Access:
         return self.memory.take(self.index)
 
     def element(self, index: int) -> messages.Element:
-        return _element(self.site, self.region, int(self.addresses[index]))
+        return _element(self.site, self.group, self.region, int(self.addresses[index]))
 
 
 def resolve(site: Site, group: Group, addresses: np.ndarray) -> list[Access]:
@@ -80,10 +83,17 @@ def _end(region: Region, group: Group) -> int:
     return region.base + (group.frame.top if region.space == "local" else region.size)
 
 
-def _element(site: Site, region: Region, address: int) -> messages.Element:
+def _element(site: Site, group: Group, region: Region, address: int) -> messages.Element:
     array = region.array_at(address)
-    itemsize = array.itemsize or site.dtype.itemsize
-    return messages.Element(region.space, array.name, address - array.start, itemsize, array.size, site.width)
+    itemsize, shape = array.itemsize or site.dtype.itemsize, None
+    if region.space == "shared":
+        line = site.instruction.line or group.frame.line
+        shape = shape_of(array.name, array.size, group.wave.launch.report.source, line)
+    if shape is None:
+        shape = () if array.size == itemsize and not array.itemsize else (array.size // itemsize,)
+    else:
+        itemsize = array.size // prod(shape)
+    return messages.Element(region.space, array.name, address - array.start, itemsize, shape, site.width)
 
 
 def _report(
@@ -102,7 +112,9 @@ def _report(
     if region is None:
         findings.add(messages.wild_pointer(address, party, findings.names))
     elif kind == "misaligned":
-        findings.add(messages.misaligned(_element(site, region, address), address, party, findings.names))
+        findings.add(
+            messages.misaligned(_element(site, group, region, address), address, party, findings.names)
+        )
     else:
-        element = _element(site, region, address)
+        element = _element(site, group, region, address)
         findings.add(messages.out_of_bounds(element, region.is_dynamic, party, findings.names))

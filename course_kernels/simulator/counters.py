@@ -118,7 +118,7 @@ def _bank_conflicts(group: Group, positions: np.ndarray, width: int, is_load: bo
     words = positions >> (unit.bit_length() - 1)
     if (((words[1:] - words[:-1]).view(np.uint64) <= 1) | group.new_warp).all():
         return 0
-    # A pass moves 128 bytes: a warp of 4-byte accesses, half a warp of 8-byte ones, a quarter of 16-byte ones.
+    # A pass moves 128 bytes: 32 lanes of 4 bytes, 16 lanes of 8, or 8 lanes of 16.
     banks = BANK_ROW_BYTES // unit
     phase = group.lanes // banks
     if unit > 4 and is_load:

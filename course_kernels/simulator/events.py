@@ -1,82 +1,124 @@
 """Logs what the first blocks of a launch do, for pictures."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .access import Access
+from .flow import BasicBlock
 from .lanes import Group, Value
-from .memory import HOST_ALIGNMENT
+from .memory import HOST_ALIGNMENT, Region
 from .ptx import Instruction
-from .report import Event, EventKind
+from .report import Event, EventKind, Report, Visit
 
-RECORDED_BLOCKS = 4
+if TYPE_CHECKING:
+    from .access import Access, Site
+
+RECORDED_BLOCKS = 8
 MAX_EVENTS_PER_BLOCK = 1000
+MAX_VISITS_PER_BLOCK = 2000
+
+
+class _Quota:
+    """The room that each recorded block has left in one log."""
+
+    def __init__(self, entries: int) -> None:
+        self.left = [entries] * RECORDED_BLOCKS
+        self.is_exceeded = False
+        self._refused: Group | None = None  # a long loop asks again and again
+
+    def has_room(self, group: Group) -> bool:
+        if group is not self._refused:
+            first, last = (int(group.threads[end]) // group.wave.layout.padded for end in (0, -1))
+            left = self.left[first : last + 1]
+            if not any(left):
+                self._refused = group
+                self.is_exceeded |= bool(left)
+        return group is not self._refused
+
+    def take(self, group: Group) -> Iterator[tuple[int, slice, np.ndarray]]:
+        """For each block with room: its index, its part of the group, and those threads' indices in it."""
+        if not self.has_room(group):
+            return
+        size = group.wave.layout.padded
+        edges = np.searchsorted(group.threads, np.arange(RECORDED_BLOCKS + 1) * size).tolist()
+        for block, rows in enumerate(map(slice, edges, edges[1:])):
+            if rows.start < rows.stop and self.left[block]:
+                self.left[block] -= 1
+                yield block, rows, group.threads[rows] - block * size
+            elif rows.start < rows.stop:
+                self.is_exceeded = True
 
 
 class Recorder:
-    def __init__(self) -> None:
-        self.events: list[Event] = []
-        self.is_truncated = False
-        self._counts = [0] * RECORDED_BLOCKS
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.request = 0
+        self.events, self.faults = _Quota(MAX_EVENTS_PER_BLOCK), _Quota(MAX_EVENTS_PER_BLOCK)
+        self.visits = _Quota(MAX_VISITS_PER_BLOCK)
 
-    def has_room(self, group: Group) -> bool:
-        first, last = (int(group.threads[end]) // group.wave.layout.padded for end in (0, -1))
-        counts = self._counts[first : last + 1]
-        self.is_truncated |= MAX_EVENTS_PER_BLOCK in counts
-        return any(count < MAX_EVENTS_PER_BLOCK for count in counts)
+    def log_visit(self, group: Group, code: BasicBlock) -> None:
+        if code.instructions and self.visits.has_room(group):
+            lines = frozenset(item.line or group.frame.line for item in code.instructions)
+            self.report.visits += [
+                Visit(lines, block, threads) for block, _, threads in self.visits.take(group)
+            ]
 
-    def _rows(self, group: Group) -> list[tuple[int, slice]]:
-        """The group's lanes in each block whose log has room."""
-        edges = np.searchsorted(group.threads, np.arange(RECORDED_BLOCKS + 1) * group.wave.layout.padded)
-        rows = []
-        for block in range(RECORDED_BLOCKS):
-            if edges[block] == edges[block + 1]:
-                continue
-            if self._counts[block] == MAX_EVENTS_PER_BLOCK:
-                self.is_truncated = True
-            else:
-                self._counts[block] += 1
-                rows.append((block, slice(edges[block], edges[block + 1])))
-        return rows
-
-    def log(
-        self, kind: EventKind, instruction: Instruction, group: Group, fixed: Any = None, **columns: Value
+    def log_collective(
+        self, kind: EventKind, instruction: Instruction, group: Group, **columns: Value
     ) -> None:
-        for block, rows in self._rows(group):
-            threads = group.threads[rows] - block * group.wave.layout.padded
-            own = {
-                name: group.spread(column)[rows].copy()
-                for name, column in columns.items()
-                if column is not None
-            }
-            if "sources" in own:
-                own["sources"] += threads & ~31
-            line = instruction.line or group.frame.line
-            self.events.append(Event(kind, line, instruction.opcode, block, threads, **own, **(fixed or {})))
+        self.request += 1
+        self.report.events += self._events(self.events, kind, instruction, group, {}, columns)
 
     def log_access(self, access: Access, values: np.ndarray, results: np.ndarray | None = None) -> None:
-        if not self.has_room(access.group):
-            return
-        site, array = access.site, access.region.array_at(int(access.addresses[0]))
+        site = access.site
 
         def typed(cells: np.ndarray) -> np.ndarray:
             elements = np.ascontiguousarray(cells).view(site.dtype)
             return elements if site.count == 1 else elements.reshape(-1, site.count)
 
-        offsets = access.addresses - array.start
-        self.log(
-            site.kind,
-            site.instruction,
-            access.group,
-            {
-                "space": access.region.space,
-                "array": array.name,
-                "itemsize": array.itemsize or site.dtype.itemsize,
-                "width": site.width,
-            },
-            values=typed(values),
-            results=None if results is None else typed(results),
-            offsets=offsets,
-            addresses=offsets + array.start % HOST_ALIGNMENT,
-        )
+        if self.events.has_room(access.group):
+            fixed, columns = _place(site, access.region, access.addresses)
+            columns.update(values=typed(values), results=None if results is None else typed(results))
+            self.report.events += self._events(
+                self.events, site.kind, site.instruction, access.group, fixed, columns
+            )
+
+    def log_fault(self, site: Site, group: Group, region: Region, addresses: np.ndarray) -> None:
+        fixed, columns = _place(site, region, addresses)
+        self.report.faults += self._events(self.faults, site.kind, site.instruction, group, fixed, columns)
+
+    def _events(
+        self,
+        quota: _Quota,
+        kind: EventKind,
+        instruction: Instruction,
+        group: Group,
+        fixed: dict[str, Any],
+        columns: dict[str, Value],
+    ) -> Iterator[Event]:
+        line = instruction.line or group.frame.line
+        for block, rows, threads in quota.take(group):
+            own: dict[str, Any] = {
+                name: column[rows].copy() if column.ndim else np.full(len(threads), column)
+                for name, column in columns.items()
+                if column is not None
+            }
+            if "sources" in own:
+                own["sources"] += threads & ~31
+            yield Event(kind, line, instruction.opcode, block, threads, request=self.request, **own, **fixed)
+
+
+def _place(site: Site, region: Region, addresses: np.ndarray) -> tuple[dict[str, Any], dict[str, Value]]:
+    array = region.array_at(int(addresses[0]))
+    itemsize, offsets = array.itemsize or site.dtype.itemsize, addresses - array.start
+    fixed = {
+        "space": region.space,
+        "array": array.name,
+        "itemsize": itemsize,
+        "length": array.size // itemsize,
+        "width": site.width,
+    }
+    return fixed, {"offsets": offsets, "addresses": offsets + array.start % HOST_ALIGNMENT}

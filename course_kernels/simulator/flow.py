@@ -48,6 +48,8 @@ class Loop:
     line: int = 0
     tests: list[Instruction] = field(default_factory=list)  # the comparisons that can end it
     polls: bool = False  # it ends when another thread changes memory
+    follows_data: bool = False  # it ends on what it loads, or on a vote
+    stores: bool = False
     may_wait: bool = False  # it could depend on other threads in a less direct way
 
     def holds(self, block: BasicBlock) -> bool:
@@ -61,6 +63,13 @@ class Flow:
         self.instructions = [item for block in self.blocks for item in block.instructions]
         self.used = {name for item in self.instructions for name in item.reads}
         self.used.update(block.condition.name for block in self.blocks if block.condition)
+        # Registers that are computed with, and not just passed along.
+        self.consumed = {
+            name
+            for item in self.instructions
+            if item.name not in ("st", "mov", "selp")
+            for name in item.reads
+        }
         self._definitions = defaultdict(list)
         for instruction in self.instructions:
             for name in instruction.writes:
@@ -107,6 +116,8 @@ class Flow:
         polling = [item for item in causes if _sees_other_threads(item)]
         self.watching.update(polling)
         loop.polls = bool(polling)
+        loop.follows_data = not polling and any(item.name in ("ld", *_SYNCHRONIZING) for item in causes)
+        loop.stores = any(item.name in ("st", "atom", "red") for item in inside)
         loop.may_wait = any(
             item.name == "call" or (_sees_other_threads(item) and self.used.intersection(item.writes))
             for item in inside
@@ -164,6 +175,17 @@ def skips(first: BasicBlock, second: BasicBlock) -> bool:
         return goal in _closure(start.successors, lambda block: block.successors)
 
     return second in first.later or (reaches(first, second) and not reaches(second, first))
+
+
+def forks_around(skipped: BasicBlock, goal: BasicBlock) -> list[BasicBlock]:
+    """The branches with one side that leads to `skipped`, and one that leads to `goal` without it."""
+    before = _closure([skipped], lambda block: [b for b in block.predecessors if b.order < block.order])
+    return [
+        fork
+        for fork in before - {skipped}
+        if fork.instructions
+        and any(side not in before and (side is goal or goal in side.later) for side in fork.successors)
+    ]
 
 
 def _sees_other_threads(instruction: Instruction) -> bool:

@@ -66,7 +66,7 @@ class Frame:
     key: tuple[int, ...] = ()
     line: int = 0  # of the call
     caller: Frame | None = None
-    resume: BasicBlock | None = None
+    call: BasicBlock | None = None
     lanes_inside: int = 0
     registers: Registers = field(default_factory=Registers)
 

@@ -17,11 +17,10 @@ from .memory import Buffer, Region
 from .ordering import Publications
 from .report import Dim3, KernelError, Report
 from .scheduler import Scheduler
-
 from .wave import Wave
 
 MAX_THREADS = 2**24
-MAX_ELEMENTS = 2**25
+MAX_ELEMENTS = 20_000_000
 MAX_BYTES = 2**28
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 227 * 1024  # of a block on an H100
@@ -132,9 +131,7 @@ class Launch:
         if threads > (self.kernel.max_threads or MAX_BLOCK_THREADS):
             limit = self.kernel.max_threads or MAX_BLOCK_THREADS
             cause = "its __launch_bounds__ allow" if self.kernel.max_threads else "a block can have"
-            raise ValueError(
-                f"{name} was launched with {threads} threads a block, but {cause} at most {limit}."
-            )
+            raise ValueError(f"{name} was launched with {threads} threads, but {cause} at most {limit}.")
         shared = self.kernel.static_shared_bytes + self.shared_bytes
         if shared > MAX_SHARED_BYTES:
             raise ValueError(

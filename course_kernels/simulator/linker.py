@@ -12,12 +12,14 @@ from .flow import BasicBlock, Flow
 from .instructions import decode, decode_collective, gap_of
 from .instructions.collectives import Collective
 from .instructions.decoder import DTYPES, Decoder, Step, constant
+from .instructions.transfers import with_late_check
 from .lanes import Group, Value
 from .memory import Region
 from .report import KernelError
+from .speculation import selection_of
 
 # The work of an instruction, where it is not 1.
-_WEIGHTS = {"ld": 12, "st": 25, "atom": 40, "red": 40, "fma": 3, "call": 30, "membar": 30, "fence": 30}
+_WEIGHTS = {"ld": 15, "st": 40, "atom": 50, "red": 50, "fma": 3, "call": 30, "membar": 30, "fence": 30}
 _SYNC_WEIGHT, _BLOCK_WEIGHT = 15, 2
 
 
@@ -54,6 +56,12 @@ class Routine:
         self.frame_names = set(self.offsets)
         if not function.is_kernel:
             self.frame_names.update(variable.name for variable in function.parameters + function.results)
+        self.speculative = {
+            load: selection
+            for block in self.flow.blocks
+            for load in block.instructions
+            if (selection := selection_of(load, block))
+        }
         self.code = {block: self._decode(block) for block in self.flow.blocks}
 
     def address_of(self, name: str) -> int:
@@ -70,7 +78,7 @@ class Routine:
 
     def _decode(self, block: BasicBlock) -> Code:
         decoders = [Decoder(self, instruction) for instruction in block.instructions]
-        code = Code([], _BLOCK_WEIGHT + sum(_WEIGHTS.get(item.name, 1) for item in block.instructions))
+        code = Code([], _BLOCK_WEIGHT + sum(map(_weight, block.instructions)))
         if block.ending == "sync":
             code.sync, code.weight = decode_collective(decoders[0]), _SYNC_WEIGHT
             return code
@@ -85,6 +93,12 @@ class Routine:
         elif block.loop:
             code.gaps = [gap for test in block.loop.tests if (gap := gap_of(Decoder(self, test)))]
         code.steps = [decode(d) for d in decoders if d.instruction.name not in ("bra", "ret", "exit")]
+        for load in block.instructions:
+            if selection := self.speculative.get(load):
+                index = block.instructions.index(selection.instruction)
+                code.steps[index] = with_late_check(
+                    Decoder(self, load), selection.condition, code.steps[index]
+                )
         return code
 
 
@@ -165,6 +179,11 @@ class Linker:
             return constant(text, variable.type)
         address = self.address_of(pointer[2]) + int(pointer[3] or 0)
         return address >> (int(pointer[1], 16).bit_length() - 8) & 0xFF if pointer[1] else address
+
+
+def _weight(instruction: ptx.Instruction) -> int:
+    is_checked_load = instruction.name == "ld" and instruction.has("shared", "volatile", "relaxed", "acquire")
+    return _WEIGHTS["st"] if is_checked_load else _WEIGHTS.get(instruction.name, 1)
 
 
 def _lay_out(variables: list[ptx.Variable]) -> tuple[dict[str, int], int]:

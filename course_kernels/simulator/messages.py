@@ -1,6 +1,7 @@
 """The wording of findings: what happened, to which threads, and what to do about it."""
 
 from dataclasses import dataclass
+from math import prod
 
 from .report import Dim3, Finding, Thread
 
@@ -15,7 +16,8 @@ class Names:
     block: Dim3
 
     def __call__(self, thread: Thread) -> str:
-        return f"thread {_coordinates(thread.thread, self.block)} of block {_coordinates(thread.block, self.grid)}"
+        own, block = _coordinates(thread.thread, self.block), _coordinates(thread.block, self.grid)
+        return f"thread {own} of block {block}"
 
     def start(self, thread: Thread) -> str:
         return self(thread).capitalize()
@@ -34,7 +36,7 @@ class Element:
     array: str
     offset: int
     itemsize: int
-    array_bytes: int
+    shape: tuple[int, ...]
     width: int
 
     @property
@@ -42,7 +44,16 @@ class Element:
         return self.offset // self.itemsize
 
     def __str__(self) -> str:
-        return f"{self.array}[{self.index}]"
+        return self.named(self.index)
+
+    def named(self, index: int) -> str:
+        if not self.shape and index == 0:
+            return self.array
+        subscripts = ""
+        for extent in reversed(self.shape[1:]):
+            index, inner = divmod(index, extent)
+            subscripts = f"[{inner}]{subscripts}"
+        return f"{self.array}[{index}]{subscripts}"
 
 
 def _coordinates(index: Dim3, extent: Dim3) -> str:
@@ -93,19 +104,22 @@ def uninitialized(element: Element, party: Party, names: Names) -> Finding:
 
 
 def out_of_bounds(element: Element, is_dynamic: bool, party: Party, names: Names) -> Finding:
-    who, length = f"{names.start(party.thread)} {party.verb}", element.array_bytes // element.itemsize
+    who, length = f"{names.start(party.thread)} {party.verb}", prod(element.shape)
     what = str(element)
     if element.width > element.itemsize:
-        what += f" to {element.array}[{(element.offset + element.width - 1) // element.itemsize}] at once"
+        what += f" to {element.named((element.offset + element.width - 1) // element.itemsize)} at once"
     advice = "Check the index against the length before the access."
     if is_dynamic and element.offset >= 0:
         advice = (
-            f"The launch gave it {_count(element.array_bytes, 'byte')}: the size of an extern __shared__ "
-            "array is the third item in kernel[grid, block, bytes]."
+            "Check the index, and the launch: the size in bytes of an extern __shared__ array is the third "
+            "item in kernel[grid, block, bytes]."
         )
     elif 2**32 - 2**20 <= element.index < 2**32:
         advice = f"That is {element.index - 2**32} as an unsigned number: check before you subtract."
-    message = f"{who} {what}, but {element.array} has {_count(length, 'element')}. {advice}"
+    size = (
+        " × ".join(map(str, element.shape)) + " elements" if element.shape[1:] else _count(length, "element")
+    )
+    message = f"{who} {what}, but {element.array} has {size}. {advice}"
     if element.space == "local":
         message = f"{who} outside an array that is local to the thread. {advice}"
     return Finding("out-of-bounds", party.line, message, (party.thread,))
@@ -135,9 +149,9 @@ def divergent_barrier(
 ) -> Finding:
     elsewhere = f"waits at the one on line {other_line}" if other_line else "goes past without calling it"
     message = (
-        f"{names.start(waiting)} waits at the __syncthreads() on line {line}, but {names(other)} {elsewhere}. "
-        "All threads of a block must reach the same barrier: move it out of the `if`, or make every thread "
-        "go round the loop equally often."
+        f"{names.start(waiting)} waits at the __syncthreads() on line {line}, but {names(other)} "
+        f"{elsewhere}. All threads of a block must reach the same barrier: move it out of the `if`, or make "
+        "every thread go round the loop equally often."
     )
     return Finding("barrier", line, message, (waiting, other), other_line)
 
@@ -163,8 +177,8 @@ def not_in_own_mask(line: int, mask: int, thread: Thread, lane: int, names: Name
 
 def unequal_masks(line: int, masks: tuple[int, int], threads: tuple[Thread, Thread], names: Names) -> Finding:
     message = (
-        f"{names.start(threads[0])} uses the mask {masks[0]:#010x}, which names {names(threads[1])}, but that "
-        f"thread uses {masks[1]:#010x}. All the lanes in a mask must pass the same mask."
+        f"{names.start(threads[0])} uses the mask {masks[0]:#010x}, which names {names(threads[1])}, but "
+        f"that thread uses {masks[1]:#010x}. All the lanes in a mask must pass the same mask."
     )
     return Finding("mask", line, message, threads)
 

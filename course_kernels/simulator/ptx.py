@@ -254,8 +254,10 @@ def _parse_body(function: Function) -> Body:
     # Loads of parameters come before the first `.loc`.
     first_line = next((item[2] for item in pending if not isinstance(item, str) and item[2]), 0)
     for item in pending:
-        is_label = isinstance(item, str)
-        body.statements.append(item if is_label else _instruction(item[0], item[1], item[2] or first_line))
+        if isinstance(item, str):
+            body.statements.append(item)
+        else:
+            body.statements.append(_instruction(item[0], item[1], item[2] or first_line))
     return body
 
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from . import messages
 from .access import Access
-from .shadow import LINE_MASK, THREAD_BITS, THREAD_MASK, TIME_SHIFT, Visit, Visitors, stamp
+from .shadow import LINE_MASK, THREAD_BITS, THREAD_MASK, TIME_SHIFT, Touch, Visitors, stamp
+
+_LARGEST_STRUCT = 64
 
 
 class _Check:
@@ -38,7 +40,7 @@ class _Check:
         return values if self._covered[1] == 1 else values.repeat(self._covered[1])
 
     def join(self, visitors: Visitors) -> None:
-        visit = Visit(self.access.positions, self.access.site.width, self.group.threads, self.stamp)
+        visit = Touch(self.access.positions, self.access.site.width, self.group.threads, self.stamp)
         self.shadow.visit(visitors, visit, self.ordering.block_size)
 
     def against_writes(self, new_values: np.ndarray | None = None) -> None:
@@ -109,9 +111,22 @@ class _Check:
         written = self.shadow.table("initialized", np.bool_)[pieces]
         findings, access = self.wave.launch.findings, self.access
         if not written.all() and not findings.has("uninitialized", access.line):
+            if access.site.only_copies and self._has_padding(int(pieces[written.argmin()])):
+                return
             index = int(written.argmin()) // self._covered[1]
             party = messages.Party(findings.thread(self.group.threads[index]), self.verb, access.line)
             findings.add(messages.uninitialized(access.element(index), party, findings.names))
+
+    def _has_padding(self, unwritten: int) -> bool:
+        """Padding follows written bytes, and is unwritten at the same place in every struct of the array."""
+        shadow, region = self.shadow, self.access.region
+        block, place = divmod(unwritten, region.stride // shadow.piece)
+        written = shadow.tables["initialized"].reshape(self.wave.blocks, -1)[block]
+        if not shadow.has_padding and written[max(place - 12 // shadow.piece, 0) : place].any():
+            periods = range(2, _LARGEST_STRUCT // shadow.piece + 1)
+            fitting = (period for period in periods if region.size % (period * shadow.piece) == 0)
+            shadow.has_padding = any(not written[place % period :: period].any() for period in fitting)
+        return shadow.has_padding
 
     def initialize(self) -> None:
         if self.shadow.is_shared:

@@ -1,5 +1,6 @@
 """Holds lanes at barriers and warp operations until the others come, and reports those that never will."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import messages
-from .flow import BasicBlock, skips
+from .flow import BasicBlock, forks_around, skips
 from .instructions.collectives import Collective
 from .lanes import FULL_MASK, LANE_BITS, WARP, Group, Value
 from .wave import Wave
@@ -55,24 +56,19 @@ class Rendezvous:
         return False
 
     def release(self) -> bool:
-        """With no lane left to run, lets go of those whose partners have exited or stand in another branch."""
+        """With no lane left to run, frees those whose partners have exited or stand in another branch."""
         for stop in self._sorted():
             if self._let_go([stop], self._complete([stop])):
                 self.wave.is_in_order &= not stop.sync.is_warp_wide
                 return True
         alike: dict[str, list[Stop]] = {}
         for stop in self._sorted():
-            if stop.sync.is_warp_wide or stop.sync.is_counted:
+            if stop.sync.is_warp_wide:
                 alike.setdefault(stop.sync.instruction.opcode, []).append(stop)
         for stops in alike.values():
             for first, second in combinations(list(stops), 2):
                 same_call = first.group.frame is second.group.frame
-                if (
-                    same_call
-                    and second in stops
-                    and first.sync.is_warp_wide
-                    and skips(first.block, second.block)
-                ):
+                if same_call and second in stops and skips(first.block, second.block):
                     stops.remove(second)
             if len(stops) > 1 and self._let_go(stops, self._complete(stops)):
                 self.wave.is_in_order = False
@@ -88,7 +84,7 @@ class Rendezvous:
         in_warp = [stop for stop in stops if stop.sync.is_warp_wide]
         if in_warp:
             self._report_absent_lane(in_warp[0])
-        else:
+        elif all(kind != "barrier" for kind, _ in self.findings.found):  # one slip offsets all later barriers
             self._report_other_barrier(stops[0])
         chosen = in_warp[:1] or [
             s for s in stops if s.sync.instruction.opcode == stops[0].sync.instruction.opcode
@@ -101,15 +97,24 @@ class Rendezvous:
             return
         for stop in self.stops.values():
             sync = stop.sync
-            if sync.is_warp_wide or sync.is_counted or self.findings.has("barrier", stop.line):
+            if sync.is_warp_wide or self.findings.has("barrier", stop.line):
                 continue
             frame, barrier = stop.group.frame, stop.block
-            while frame is not group.frame and frame.caller and frame.resume:
-                frame, barrier = frame.caller, frame.resume.predecessors[0]
+            while frame is not group.frame and frame.caller and frame.call:
+                frame, barrier = frame.caller, frame.call
             if frame is group.frame and block in barrier.later and block.instructions:
                 _, waiting, passing = np.intersect1d(stop.group.block, group.block, return_indices=True)
-                if len(waiting):
+                if len(waiting) and not self._is_early_return(barrier, block):
                     self._report_barrier(stop, waiting[0], group.threads[passing[0]], None)
+
+    def _is_early_return(self, barrier: BasicBlock, block: BasicBlock) -> bool:
+        """The compiler merges `{ out[i] = 0; return; }` with a later store: only the source tells."""
+        lines, end = self.wave.launch.report.source.split("\n"), barrier.instructions[-1].line
+        for fork in forks_around(barrier, block):
+            text = "\n".join(lines[fork.instructions[-1].line - 1 : end - 1])
+            if re.search(r"\breturn\s*;", re.sub(r"//.*", "", text)):
+                return True
+        return False
 
     def _sorted(self) -> list[Stop]:
         return [self.stops[key] for key in sorted(self.stops)]
@@ -125,19 +130,19 @@ class Rendezvous:
         wave, sync = self.wave, stops[0].sync
         if len(stops) > 1:
             team, places = self._team(stops)
-            scope = _merge([stop.sync.scope(stop.group) for stop in stops], places, team.size)
+            mask = _merge([stop.sync.mask(stop.group) for stop in stops], places, team.size)
         else:
             team = stops[0].group
             is_everyone = team.size == wave.alive_count
             if is_everyone or (sync.is_warp_wide and team.has_whole_warps):
                 return [np.True_]
-            places, scope = [slice(None)], sync.scope(team)  # type: ignore[list-item]
+            places, mask = [slice(None)], sync.mask(team)  # type: ignore[list-item]
         if sync.is_warp_wide:
-            complete = scope & wave.alive_masks[team.warp] & ~team.present == 0
+            complete = mask & wave.alive_masks[team.warp] & ~team.present == 0
         else:
             alive = np.bitwise_count(wave.alive_masks).reshape(wave.blocks, -1).sum(axis=1)
             arrived = np.bincount(team.block, minlength=wave.blocks)
-            complete = arrived[team.block] >= np.minimum(alive[team.block], scope)
+            complete = arrived[team.block] >= alive[team.block]
         return [complete[place] for place in places]
 
     def _let_go(self, stops: list[Stop], complete: list[Value]) -> bool:
@@ -156,7 +161,7 @@ class Rendezvous:
 
     def _execute(self, stops: list[Stop]) -> None:
         first = stops[0]
-        operands = [[read(stop.group) for read in (stop.sync.scope, *stop.sync.inputs)] for stop in stops]
+        operands = [[read(stop.group) for read in (stop.sync.mask, *stop.sync.inputs)] for stop in stops]
         if len(stops) == 1:
             team, inputs = first.group, operands[0]
         else:
@@ -195,7 +200,7 @@ class Rendezvous:
 
     def _report_absent_lane(self, stop: Stop) -> None:
         group, thread = stop.group, self.findings.thread
-        mask = group.spread(stop.sync.scope(group))[0]
+        mask = group.spread(stop.sync.mask(group))[0]
         missing = mask & self.wave.alive_masks[group.warp[0]] & ~group.present[0]
         absent = group.warp[0] * WARP + _lowest_lane(missing)
         where = next((other.line for other in self.stops.values() if absent in other.group.lanes), stop.line)

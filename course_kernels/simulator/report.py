@@ -86,7 +86,7 @@ class Event:
     )
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
     source: str
     kernel: str
@@ -100,6 +100,16 @@ class Report:
     printed: str = ""
     events: list[Event] = field(default_factory=list, repr=False)  # of the first blocks, in order
     events_truncated: bool = False  # those blocks did more than the log holds
+
+    def __repr__(self) -> str:
+        from .listing import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from .listing import as_html
+
+        return as_html(self)
 
 
 class KernelError(RuntimeError):

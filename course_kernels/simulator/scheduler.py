@@ -14,7 +14,7 @@ from .watchdog import FIRST_LOOK, Watch
 from .wave import Wave
 
 MAX_CALL_DEPTH = 100
-_LANES_PER_UNIT_OF_WORK = 2000
+_LANES_PER_UNIT_OF_WORK = 4000
 _IDLE_ROUNDS = 16  # of nothing but waiting, before other waves get a turn
 
 
@@ -143,22 +143,21 @@ class Scheduler:
                     return
 
     def _should_sleep(self, group: Group, latch: BasicBlock, code: Code) -> bool:
-        assert latch.loop
         watch = self.watches.get((group.frame, latch))
         if watch is None:
             watch = self.watches[group.frame, latch] = Watch(self.wave.work + FIRST_LOOK)
-        return watch.should_sleep(latch.loop, code.gaps, group)
+        return watch.should_sleep(latch, code.gaps, group)
 
     def _leave(self, group: Group, block: BasicBlock, code: Code) -> None:
         frame = group.frame
         if block.ending == "exit":
             self.wave.retire(group)
         elif block.ending == "return":
-            assert frame.caller and frame.resume
+            assert frame.caller and frame.call
             frame.lanes_inside -= group.size
             if not frame.lanes_inside:
                 del self.frames[frame.key]
-            self._queue(frame.caller, frame.resume, group.lanes)
+            self._queue(frame.caller, frame.call.successors[0], group.lanes)
         else:
             targets = group.spread(code.selector(group))
             for target in np.unique(targets).tolist():
@@ -185,7 +184,7 @@ class Scheduler:
             for variable, name in zip(declared[::-1], passed[::-1], strict=False):
                 addresses[variable.name] = caller.addresses[name]
             top = caller.top + routine.frame_size
-            self.frames[key] = Frame(routine, addresses, top, key, line, caller, block.successors[0])
+            self.frames[key] = Frame(routine, addresses, top, key, line, caller, block)
             self.wave.reserve_stack(top)
         self.frames[key].lanes_inside += len(lanes)
         self._queue(self.frames[key], routine.flow.entry, lanes)

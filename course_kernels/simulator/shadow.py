@@ -11,7 +11,7 @@ import numpy as np
 THREAD_BITS, LINE_BITS = 25, 14
 TIME_SHIFT = THREAD_BITS + LINE_BITS
 THREAD_MASK, LINE_MASK = (1 << THREAD_BITS) - 1, (1 << LINE_BITS) - 1
-_MAX_DEFERRED_LANES = 12_000_000
+_MAX_DEFERRED_LANES = 6_000_000
 _DEFERRED_OVERHEAD = 40  # the Python objects of one deferred access weigh as much as this many lanes
 
 
@@ -19,7 +19,7 @@ def stamp(time: int, line: int) -> int:
     return time << TIME_SHIFT | (line & LINE_MASK) << THREAD_BITS
 
 
-class Visit(NamedTuple):
+class Touch(NamedTuple):
     positions: np.ndarray | int
     width: int
     threads: np.ndarray
@@ -34,7 +34,7 @@ class Visitors:
 
     def __init__(self, name: str) -> None:
         self.latest, self.other = f"latest {name}", f"other {name}"
-        self.deferred: list[Visit] = []
+        self.deferred: list[Touch] = []
         self.deferred_lanes = 0
         self.time = 0  # of the last visit
 
@@ -46,6 +46,7 @@ class Shadow:
         self.tables: dict[str, np.ndarray] = {}
         self.reads, self.atomics = Visitors("read"), Visitors("atomic")
         self.write_time = 0
+        self.has_padding = False
 
     def table(self, name: str, dtype: type = np.int64) -> np.ndarray:
         if name not in self.tables:
@@ -63,7 +64,7 @@ class Shadow:
         first, count = positions >> (self.piece.bit_length() - 1), width // self.piece
         return (first if count == 1 else (first[:, None] + np.arange(count)).ravel()), count
 
-    def visit(self, visitors: Visitors, visit: Visit, block_size: int) -> None:
+    def visit(self, visitors: Visitors, visit: Touch, block_size: int) -> None:
         visitors.deferred.append(visit)
         visitors.deferred_lanes += len(visit.threads) + _DEFERRED_OVERHEAD
         visitors.time = visit.stamp >> TIME_SHIFT

@@ -48,8 +48,10 @@ def _coordinates(index: Value, extent: Dim3) -> tuple[Value, ...]:
 
 class Wave:
     def __init__(self, launch: Launch, first_block: int, blocks: int) -> None:
-        self.launch, self.first_block, self.blocks = launch, first_block, blocks
-        self.layout = layout_of(launch.block, blocks)
+        self.launch: Launch = launch
+        self.first_block: int = first_block
+        self.blocks = blocks
+        self.layout: Layout = layout_of(launch.block, blocks)
         self.size = len(self.layout.lanes)
         self.first_thread = first_block * self.layout.padded
         self.alive = self.layout.exists.copy()
@@ -116,5 +118,9 @@ class Wave:
             return None
         base = memory.SHARED_BASE + memory.shared_base(number)
         region = self.shared[number] = memory.replicated("shared", name, base, size, self.blocks)
+        if number == memory.RESERVED_SHARED:  # the library resets the bits that it needs, and no others
+            region.shadow.refine(4)
+            region.shadow.table("initialized", np.bool_)[:] = True
+            region.data[:] = 0
         region.is_dynamic = number == memory.DYNAMIC_SHARED
         return region

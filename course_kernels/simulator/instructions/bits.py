@@ -105,7 +105,8 @@ def _lookup(a: Value, b: Value, c: Value, table: Value) -> Value:
 
 
 def _nth_set_bit(mask: Value, base: Value, offset: Value) -> Value:
-    result, remaining = np.uint32(0xFFFFFFFF), np.maximum(abs(offset), 1)
+    result: Value = np.uint32(0xFFFFFFFF)
+    remaining = np.maximum(abs(offset), 1)
     for distance in range(32):
         position = base + np.sign(offset) * distance
         is_set = (position >= 0) & (mask >> position.astype(np.uint32) & 1 != 0)

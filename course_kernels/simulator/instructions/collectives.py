@@ -11,18 +11,17 @@ from ..ptx import Instruction
 from ..report import EventKind
 from .decoder import Decoder, Reader, Unsupported, Writer, elements
 
-_WHOLE_BLOCK = np.uint32(1024)
+_ALL_LANES = np.uint32(FULL_MASK)
 
 
 @dataclass
 class Collective:
     instruction: Instruction
-    scope: Reader  # whom a lane waits for: a mask of its warp, or a number of threads of its block
+    mask: Reader  # the lanes of its warp that a lane waits for
     inputs: list[Reader]
     outputs: list[Writer]
-    compute: Callable[..., tuple[Value, ...]]  # (lanes, scope, *inputs) -> outputs
+    compute: Callable[..., tuple[Value, ...]]  # (lanes, mask, *inputs) -> outputs
     is_warp_wide: bool = True
-    is_counted: bool = False  # a barrier for a given number of threads
     orders_memory: bool = False
 
 
@@ -161,7 +160,7 @@ def _barrier(decoder: Decoder) -> Collective:
     is_warp_wide, reduces = bool(decoder.take("warp")), decoder.require("sync", "red") == "red"
     mode = decoder.require("popc", "and", "or") if reduces else None
 
-    def compute(team: Group, scope: Value, predicate: Value = None) -> tuple[Value, ...]:
+    def compute(team: Group, mask: Value, predicate: Value = None) -> tuple[Value, ...]:
         result = None
         if mode:
             votes = team.spread(~predicate if mode == "and" else predicate)
@@ -173,16 +172,15 @@ def _barrier(decoder: Decoder) -> Collective:
     if is_warp_wide:
         return Collective(instruction, decoder.read(operands[0], "b32"), [], [], compute, orders_memory=True)
     name, *count = operands[1:-1] if reduces else operands
-    if name.kind != "number":
-        raise Unsupported("a barrier whose number is computed")
+    if count or name.kind != "number":
+        raise Unsupported(f"{instruction.opcode} for part of a block")
     return Collective(
         instruction,
-        decoder.read(count[0], "u32") if count else lambda group: _WHOLE_BLOCK,
+        lambda group: _ALL_LANES,
         [decoder.read(operands[-1], "pred")] if reduces else [],
         [decoder.write(operands[0], decoder.type)] if reduces else [],
         compute,
         is_warp_wide=False,
-        is_counted=bool(count),
     )
 
 

@@ -56,7 +56,7 @@ def constant(text: str, kind: str) -> Value:
 
 
 class Decoder:
-    """Every modifier of an opcode must be taken by whoever decodes it, so that none is ignored by accident."""
+    """Whoever decodes an opcode must take all of its modifiers, so that none is ignored by accident."""
 
     def __init__(self, routine: Routine, instruction: Instruction) -> None:
         self.routine, self.instruction, self.operands = routine, instruction, instruction.operands
@@ -123,7 +123,10 @@ class Decoder:
         if operand.kind == "special":
             special = special_register(name)
             if special is None:
-                raise Unsupported(f"the special register {name}")
+                is_grid_state = name.startswith("%envreg")
+                raise Unsupported(
+                    "grid-wide synchronization" if is_grid_state else f"the special register {name}"
+                )
             return lambda group: special(group).astype(dtype, copy=False)
         if operand.kind == "symbol" and name in self.routine.frame_names:
             return lambda group: dtype.type(STACK_START + group.frame.addresses[name] + operand.offset)

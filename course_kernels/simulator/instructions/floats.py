@@ -91,10 +91,7 @@ _NEAREST: dict[str, Callable[..., Value]] = {
 
 def _extremum(decoder: Decoder) -> Callable[..., Value]:
     is_max = decoder.instruction.name == "max"
-    if decoder.take("NaN"):
-        choose = np.maximum if is_max else np.minimum
-    else:
-        choose = np.fmax if is_max else np.fmin
+    choose = (np.minimum, np.maximum)[is_max] if decoder.take("NaN") else (np.fmin, np.fmax)[is_max]
 
     def of_two(a: Value, b: Value) -> Value:
         result = choose(a, b)

@@ -1,6 +1,7 @@
 """Loads, stores and fences."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from .. import memory, races
 from ..access import Access, Site, resolve
 from ..lanes import Group, Value
-from ..ptx import Operand
-from ..shadow import Visit, stamp
+from ..ptx import Operand, integer
+from ..shadow import Touch, stamp
 from .decoder import DTYPES, Decoder, Reader, Step, Unsupported, elements
 from .moves import SPACE_BASES, take_space
 
@@ -32,7 +33,12 @@ class Request:
         if kind == "load" and semantics in (None, "volatile"):
             is_strong = decoder.instruction in decoder.routine.flow.watching
         count, dtype = int((decoder.take("v2", "v4", "v8") or "v1")[1:]), DTYPES[decoder.type]
-        self.site = Site(decoder.instruction, kind, dtype, count, count * dtype.itemsize, is_strong)
+        only_copies = kind == "load" and not decoder.routine.flow.consumed.issuperset(
+            decoder.instruction.writes
+        )
+        self.site = Site(
+            decoder.instruction, kind, dtype, count, count * dtype.itemsize, is_strong, only_copies
+        )
         self.address = address_reader(decoder, address, self.space)
 
     def accesses(self, group: Group, addresses: Value) -> list[Access]:
@@ -60,7 +66,7 @@ def address_reader(decoder: Decoder, operand: Operand, space: str | None) -> Rea
         variable = routine.function.body.variables.get(base.name) or routine.linker.module.variables.get(
             base.name
         )
-        space = variable and variable.space
+        space = variable.space if variable else None
     if space in ("shared", "local"):  # these addresses wrap at 32 bits
         read, offset = decoder.read(base, "u32"), np.uint32(operand.offset % 2**32)
         start = np.int64(SPACE_BASES[space])
@@ -71,13 +77,14 @@ def address_reader(decoder: Decoder, operand: Operand, space: str | None) -> Rea
     return (lambda group: read(group) + displacement) if displacement else read
 
 
-def read_cells(site: Site, group: Group, accesses: list[Access]) -> np.ndarray:
+def read_cells(site: Site, group: Group, accesses: list[Access], checks_races: bool = True) -> np.ndarray:
     """What each lane loads. A lane whose address is bad gets zero."""
     cells = None
     for access in accesses:
         values = access.read()
         if access.is_checked:
-            races.check_load(access)
+            if checks_races:
+                races.check_load(access)
             if group.wave.recorder:
                 group.wave.recorder.log_access(access, values)
         if access.group is group:
@@ -114,27 +121,42 @@ def _read_uniform(site: Site, group: Group, address: int) -> np.ndarray | None:
             return None
         line = site.instruction.line or group.frame.line
         wave.launch.tally.count_global(line, True, group, group.warps, site.width)
-        visit = Visit(position, site.width, group.threads, stamp(wave.launch.time, line))
+        visit = Touch(position, site.width, group.threads, stamp(wave.launch.time, line))
         shadow.visit(shadow.reads, visit, wave.layout.padded)
-    start = address - region.base
-    return region.data[start : start + site.width].view(site.dtype)
+    return np.frombuffer(region.data, site.dtype, site.count, address - region.base)
 
 
 def _load(decoder: Decoder) -> Step:
     request = Request(decoder, "load", decoder.operands[1])
     site, address = request.site, request.address
     writers = [decoder.write(item, decoder.type) for item in elements(decoder.operands[0])]
+    is_certain = decoder.instruction not in decoder.routine.speculative
 
     def step(group: Group) -> None:
         addresses = address(group)
-        columns = None if addresses.ndim else _read_uniform(site, group, int(addresses))
+        columns = _read_uniform(site, group, int(addresses)) if is_certain and not addresses.ndim else None
         if columns is None:
-            cells = read_cells(site, group, request.accesses(group, addresses))
+            cells = read_cells(site, group, request.accesses(group, addresses), is_certain)
             columns = cells.view(site.dtype).reshape(-1, site.count).T
             if group.size == 1:
                 columns = columns[:, 0]
-        for write, column in zip(writers, columns, strict=True):
-            write(group, column)
+        for index, write in enumerate(writers):
+            write(group, columns[index])
+
+    return step
+
+
+def with_late_check(load: Decoder, condition: Operand, selection: Step) -> Step:
+    """Checks a speculative load at the instruction that selects its value, for the lanes that keep it."""
+    request, keeps = Request(load, "load", load.operands[1]), load.read(condition, "pred")
+
+    def step(group: Group) -> None:
+        keepers = group.subset(group.spread(keeps(group)))
+        if keepers.size:
+            for access in resolve(request.site, keepers, keepers.spread(request.address(group))):
+                if access.is_checked:
+                    races.check_load(access)
+        selection(group)
 
     return step
 
@@ -154,6 +176,33 @@ def _store(decoder: Decoder) -> Step:
     return step
 
 
+def _copy(decoder: Decoder) -> Step:
+    """cp.async, which here finishes at once."""
+    decoder.require("async")
+    if decoder.take("commit_group", "wait_group", "wait_all"):
+        return lambda group: None
+    decoder.ignore("shared", "global", *_CACHE_HINTS)
+    decoder.finish()
+    target, source, size, *rest = decoder.operands
+    rest = rest[:-1] if decoder.instruction.has("L2::cache_hint") else rest
+    if rest and rest[0].bits == 1:
+        raise Unsupported
+    width, byte_count = integer(size.name), decoder.read(rest[0] if rest else size, "u32")
+    load = Site(decoder.instruction, "load", DTYPES["b32"], width // 4, width, False)
+    store = replace(load, kind="store")
+    destination, origin = address_reader(decoder, target, "shared"), address_reader(decoder, source, "global")
+
+    def step(group: Group) -> None:
+        counts, cells = group.spread(byte_count(group)), np.zeros(group.size, memory.cell_dtype(width))
+        if counts.any():
+            readers, addresses = group.subset(counts > 0), group.spread(origin(group))[counts > 0]
+            cells[counts > 0] = read_cells(load, readers, counted_accesses(load, readers, addresses))
+            cells.view(np.uint8).reshape(-1, width)[np.arange(width) >= counts[:, None]] = 0
+        write_cells(counted_accesses(store, group, destination(group)), cells)
+
+    return step
+
+
 def _fence(decoder: Decoder) -> Step:
     scope = _SCOPES[decoder.require(*_SCOPES)]
     if decoder.take("sc", "acq_rel", "acquire", "release") == "acquire":
@@ -165,6 +214,7 @@ INSTRUCTIONS: dict[str, Callable[[Decoder], Step]] = {
     "ld": _load,
     "ldu": _load,
     "st": _store,
+    "cp": _copy,
     "membar": _fence,
     "fence": _fence,
 }
