@@ -3,7 +3,7 @@
 from .memory import Buffer
 from .program import Program
 from .ptx import ARCHITECTURE, SOURCE_NAME
-from .report import Counters, Event, Finding, KernelError, Report, Thread
+from .report import Counters, Event, Finding, KernelError, Report, Thread, Visit
 
 __all__ = [
     "ARCHITECTURE",
@@ -16,4 +16,5 @@ __all__ = [
     "Program",
     "Report",
     "Thread",
+    "Visit",
 ]

@@ -51,6 +51,9 @@ class Access:
 
 
 def resolve(site: Site, group: Group, addresses: np.ndarray) -> list[Access]:
+    recorder = group.wave.recorder
+    if recorder:
+        recorder.request += 1
     lowest, highest = int(addresses.min()), int(addresses.max())
     region = group.wave.region_at(lowest)
     if (
@@ -73,7 +76,9 @@ def resolve(site: Site, group: Group, addresses: np.ndarray) -> list[Access]:
         aligned = own & (site.width - 1) == 0
         _report(site, group, region, addresses, members[~inside], "out-of-bounds")
         _report(site, group, region, addresses, members[inside & ~aligned], "misaligned")
-        good = members[inside & aligned]
+        good, bad = members[inside & aligned], members[~(inside & aligned)]
+        if recorder and region and region.space in ("global", "shared") and len(bad):
+            recorder.log_fault(site, group.subset(bad), region, addresses[bad])
         if region and len(good):
             accesses.append(Access(site, group.subset(good), region, addresses[good], good))
     return accesses

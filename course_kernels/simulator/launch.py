@@ -33,10 +33,11 @@ class Launch:
     def __init__(
         self, kernel: Kernel, report: Report, shared_bytes: int, args: Sequence[Buffer | bytes], record: bool
     ) -> None:
-        self.kernel, self.linker, self.report = kernel, kernel.routine.linker, report
+        self.kernel: Kernel = kernel
+        self.linker, self.report = kernel.routine.linker, report
         self.grid: Dim3 = report.grid
         self.block: Dim3 = report.block
-        self.shared_bytes = shared_bytes
+        self.shared_bytes: int = shared_bytes
         self.padded = memory.round_up(prod(self.block), WARP)
         buffers = [argument for argument in args if isinstance(argument, Buffer)]
         self._regions, addresses = memory.map_buffers(buffers)
@@ -49,7 +50,7 @@ class Launch:
             "const", "argument", base, self.parameters
         )
         self.findings, self.tally = Findings(self.grid, self.block), Tally()
-        self.recorder = Recorder() if record else None
+        self.recorder = Recorder(report) if record else None
         self.printed: list[str] = []
         self.time, self.signals = 1, 0
         self.publications: dict[str, Publications] = defaultdict(Publications)
@@ -80,7 +81,7 @@ class Launch:
         report.printed = "".join(self.printed)
         self.tally.fill(report)
         if self.recorder:
-            report.events, report.events_truncated = self.recorder.events, self.recorder.is_truncated
+            report.events_truncated = self.recorder.events.is_exceeded
         return report
 
     def _run_waves(self) -> None:
@@ -135,7 +136,7 @@ class Launch:
         shared = self.kernel.static_shared_bytes + self.shared_bytes
         if shared > MAX_SHARED_BYTES:
             raise ValueError(
-                f"{name} asks for {shared:,} bytes of shared memory; a block has {MAX_SHARED_BYTES:,}."
+                f"{name} needs {shared:,} bytes of shared memory; a block has {MAX_SHARED_BYTES:,}."
             )
         regions = self._regions.values()
         for amount, limit, unit in (
@@ -145,6 +146,6 @@ class Launch:
         ):
             if amount > limit:
                 raise ValueError(
-                    f"This launch of {name} has {amount:,} {unit}, and the simulator takes at most {limit:,}. "
-                    "Use a smaller input, or run it on a GPU by passing CUDA tensors."
+                    f"This launch of {name} has {amount:,} {unit}, and the simulator takes at most "
+                    f"{limit:,}. Use a smaller input, or run it on a GPU by passing CUDA tensors."
                 )

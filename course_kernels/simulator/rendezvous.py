@@ -101,7 +101,8 @@ class Rendezvous:
                 continue
             frame, barrier = stop.group.frame, stop.block
             while frame is not group.frame and frame.caller and frame.call:
-                frame, barrier = frame.caller, frame.call
+                barrier = frame.call
+                frame = frame.caller
             if frame is group.frame and block in barrier.later and block.instructions:
                 _, waiting, passing = np.intersect1d(stop.group.block, group.block, return_indices=True)
                 if len(waiting) and not self._is_early_return(barrier, block):

@@ -76,14 +76,25 @@ class Event:
     values: np.ndarray | None = None  # loaded, stored or offered; a vector access has a column per element
     results: np.ndarray | None = None  # what a warp operation returned, or an atomic whose result is used
     sources: np.ndarray | None = None  # of a shuffle: the thread that each result came from
+    request: int = 0  # the same for all that one execution of one instruction did; rises with time
     space: Literal["global", "shared"] | None = None
     array: str | None = None
     itemsize: int = 0  # of the array's elements: offsets // itemsize are indices
+    length: int = 0  # of the array, in elements
     width: int = 0  # bytes per thread
     offsets: np.ndarray | None = None  # bytes from the start of the array
     addresses: np.ndarray | None = (
         None  # offsets + the array's misalignment; sector = // 32, bank = // 4 % 32
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """Some threads of one block ran a stretch of code without a branch."""
+
+    lines: frozenset[int]
+    block: int
+    threads: np.ndarray
 
 
 @dataclass(repr=False)
@@ -100,6 +111,8 @@ class Report:
     printed: str = ""
     events: list[Event] = field(default_factory=list, repr=False)  # of the first blocks, in order
     events_truncated: bool = False  # those blocks did more than the log holds
+    faults: list[Event] = field(default_factory=list, repr=False)  # their accesses with a bad address
+    visits: list[Visit] = field(default_factory=list, repr=False)
 
     def __repr__(self) -> str:
         from .listing import as_text

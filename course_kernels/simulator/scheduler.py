@@ -87,6 +87,8 @@ class Scheduler:
         visits = self.wave.launch.tally.visits[block, group.frame.line]
         visits[0] += group.warps
         visits[1] += group.size
+        if self.wave.recorder:
+            self.wave.recorder.log_visit(group, block)
         group.steps += len(block.instructions)
         group.written |= block.writes
         self.wave.work += code.weight * (1 + group.size / _LANES_PER_UNIT_OF_WORK)

@@ -29,7 +29,8 @@ class Layout:
         self.shape, self.blocks = shape, blocks
         self.padded = memory.round_up(prod(shape), WARP)
         self.lanes = np.arange(blocks * self.padded)
-        self.block, self.thread = np.divmod(self.lanes, self.padded)
+        self.block: np.ndarray = self.lanes // self.padded
+        self.thread: np.ndarray = self.lanes % self.padded
         self.exists = self.thread < prod(shape)
         self.real_lanes = self.lanes[self.exists]
 

@@ -90,7 +90,7 @@ def test_counts_by_line_add_up():
 
 def test_events_follow_the_values():
     report = ck.trace(ck.compile(MIXED).k[9, 64], torch.zeros(3, dtype=torch.int32)[1:])
-    assert {event.block for event in report.events} == {0, 1, 2, 3} and not report.events_truncated
+    assert {event.block for event in report.events} == set(range(8)) and not report.events_truncated
     events = [event for event in report.events if event.block == 1]
     assert [(event.kind, event.line) for event in events] == [
         ("shuffle", 4), ("store", 4), ("barrier", 5), ("vote", 6), ("atomic", 6), ("atomic", 8),
@@ -105,6 +105,18 @@ def test_events_follow_the_values():
         [0, 4],
         [4, 8],
     )
+
+
+def test_bad_accesses_and_branches_are_logged():
+    source = """__global__ void k(int* x) {
+        if (threadIdx.x % 2)
+            x[threadIdx.x] = 1;
+    }"""
+    report = ck.trace(ck.compile(source).k[1, 8], torch.zeros(5, dtype=torch.int32))
+    (store,), (fault,) = report.events, report.faults
+    assert (store.threads.tolist(), fault.offsets.tolist()) == ([1, 3], [20, 28])
+    assert (fault.request, fault.length) == (store.request, 5)
+    assert [visit.threads.tolist() for visit in report.visits if 3 in visit.lines] == [[1, 3, 5, 7]]
 
 
 def test_the_event_log_is_bounded():

@@ -27,7 +27,7 @@ class Collective:
 
 def _log(kind: EventKind, instruction: Instruction, team: Group, **columns: Value) -> None:
     if team.wave.recorder:
-        team.wave.recorder.log(kind, instruction, team, **columns)
+        team.wave.recorder.log_collective(kind, instruction, team, **columns)
 
 
 def _warp_wide(

@@ -117,7 +117,7 @@ def _read_uniform(site: Site, group: Group, address: int) -> np.ndarray | None:
     if shadow.write_time or shadow.atomics.time or not 0 <= address - region.base <= region.size - site.width:
         return None
     if region.space == "global":
-        if wave.recorder and wave.recorder.has_room(group):
+        if wave.recorder and wave.recorder.events.has_room(group):
             return None
         line = site.instruction.line or group.frame.line
         wave.launch.tally.count_global(line, True, group, group.warps, site.width)
