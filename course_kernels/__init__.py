@@ -14,6 +14,13 @@ from course_kernels.simulator import KernelError
 
 # Public name -> its module, imported on first use: plotting and grading would slow every import.
 _LAZY: dict[str, str] = {
+    "compare": "plots.comparison",
+    "draw_accesses": "plots.accesses",
+    "draw_banks": "plots.banks",
+    "draw_flow": "plots.flow",
+    "draw_lanes": "plots.lanes",
+    "draw_matches": "plots.matches",
+    "draw_threads": "plots.threads",
     "CheckError": "grading.exercise",
     "check": "grading.checker",
     "experiment": "measure.recordings",

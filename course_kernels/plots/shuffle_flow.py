@@ -1,0 +1,284 @@
+"""Finds how values moved through a warp's shuffles.
+
+The log holds what each lane offered and received, but not the arithmetic between two shuffles. That is
+recognized from the values: a step is drawn as a sum only if the sum is what the lanes offer next.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from course_kernels.plots import selection
+from course_kernels.plots.canvas import WARP
+from course_kernels.plots.selection import Line
+from course_kernels.plots.steps import Flow, Row, origins
+from course_kernels.plots.values import computes_in, is_everyday, number_text, readable
+from course_kernels.simulator import Event, Report
+from course_kernels.simulator.listing import count
+
+MAX_STEPS, _MAX_WORDS = 10, 4
+Fields = list[np.ndarray]  # a value's parts, each with an entry for all 32 lanes
+
+
+@dataclass
+class Shuffle:
+    """One shuffle as the student wrote it: a double or a struct takes an instruction for each 32-bit word."""
+
+    line: int
+    mode: str
+    lanes: np.ndarray
+    sources: np.ndarray
+    words: list[np.ndarray]
+
+    @property
+    def label(self) -> str:
+        moved = self.lanes[self.sources[self.lanes] != self.lanes]
+        sources = self.sources[moved]
+        if self.mode == "idx" or not len(moved):
+            everyone = set(self.sources[self.lanes].tolist())
+            return f"from lane {everyone.pop()}" if len(everyone) == 1 else "by index"
+        amounts = set((sources ^ moved if self.mode == "bfly" else abs(sources - moved)).tolist())
+        name = "xor" if self.mode == "bfly" else self.mode
+        return f"{name} {amounts.pop()}" if len(amounts) == 1 else name
+
+
+@dataclass
+class Run:
+    """Shuffles with no access to memory or barrier between them."""
+
+    shuffles: list[Shuffle]
+    stored: list[tuple[np.ndarray, np.ndarray]]  # (lanes, values) of the stores right after
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a lane may do with its own value and the one that it received."""
+
+    noun: str
+    apply: Callable[[Fields, Fields], Fields]
+    skips_own: bool = False  # as in a scan, where a lane with no partner adds nothing
+
+    def after(self, held: Fields, shuffle: Shuffle) -> Fields:
+        with np.errstate(all="ignore"):
+            result = self.apply(held, [part[shuffle.sources] for part in held])
+        alone = (shuffle.sources == np.arange(WARP)) & self.skips_own
+        return [np.where(alone, old, new) for old, new in zip(held, result, strict=True)]
+
+
+def _each(operation: np.ufunc) -> Callable[[Fields, Fields], Fields]:
+    return lambda own, other: [operation(a, b) for a, b in zip(own, other, strict=True)]
+
+
+def _winner(beats: np.ufunc, lower_wins_ties: bool) -> Callable[[Fields, Fields], Fields]:
+    def apply(own: Fields, other: Fields) -> Fields:
+        takes = beats(other[0], own[0]) | (other[0] == own[0]) & (other[-1] < own[-1]) & lower_wins_ties
+        return [np.where(takes, b, a) for a, b in zip(own, other, strict=True)]
+
+    return apply
+
+
+_RULES = (
+    Rule("sum", _each(np.add)),
+    Rule("sum", _each(np.add), skips_own=True),
+    *(Rule("maximum", _winner(np.greater, ties)) for ties in (False, True)),
+    *(Rule("minimum", _winner(np.less, ties)) for ties in (False, True)),
+    Rule("product", _each(np.multiply)),
+)
+
+
+def _by_lane(lanes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    table = np.zeros(WARP, values.dtype)
+    table[lanes] = values
+    return table
+
+
+def _runs(events: list[Event], warp: int) -> list[Run]:
+    runs: list[Run] = []
+    state = "apart"
+    for event in events:
+        own = event.threads // WARP == warp
+        if not own.any() or event.kind in ("syncwarp", "vote"):
+            continue
+        lanes = event.threads[own] % WARP
+        if event.kind == "shuffle":
+            assert event.sources is not None and event.values is not None
+            if state != "shuffling":
+                runs.append(Run([], []))
+            sources = np.arange(WARP)
+            sources[lanes] = event.sources[own] % WARP
+            mode = next(part for part in event.opcode.split(".") if part in ("up", "down", "bfly", "idx"))
+            _add(
+                runs[-1].shuffles,
+                Shuffle(event.line, mode, lanes, sources, [_by_lane(lanes, event.values[own])]),
+            )
+            state = "shuffling"
+        elif event.kind in ("store", "atomic") and state != "apart" and event.values is not None:
+            runs[-1].stored.append((lanes, event.values[own]))
+            state = "storing"
+        else:
+            state = "apart"
+    return runs
+
+
+def _add(shuffles: list[Shuffle], new: Shuffle) -> None:
+    """A shuffle with the route of the last is another word of its value, unless it passes on the result."""
+    if shuffles and len(shuffles[-1].words) < _MAX_WORDS:
+        last = shuffles[-1]
+        if np.array_equal(last.sources, new.sources) and np.array_equal(last.lanes, new.lanes):
+            first, word = last.words[0], new.words[0]
+            with np.errstate(all="ignore"):
+                results = (first[last.sources], first + first[last.sources])
+            if np.ptp(word.view(np.uint32)) == 0 or not any(np.array_equal(word, item) for item in results):
+                last.words.append(word)
+                return
+    shuffles.append(new)
+
+
+def _readings(words: list[np.ndarray], report: Report) -> list[Fields]:
+    """What these words may stand for, the likeliest first. Compilers send the two halves in either order."""
+    readings = []
+    if len(words) % 2 == 0 and all(word.dtype.kind != "f" for word in words):
+        bits = [word.view(np.uint32).astype(np.uint64) for word in words]
+        for high, low in ((bits[1::2], bits[::2]), (bits[::2], bits[1::2])):
+            wide = [a << np.uint64(32) | b for a, b in zip(high, low, strict=True)]
+            doubles, integers = (
+                [item.view(np.float64) for item in wide],
+                [item.view(np.int64) for item in wide],
+            )
+            if computes_in(report, "f64") and all(map(is_everyday, doubles)):
+                readings.append(doubles)
+            elif "long" in report.source or "int64" in report.source:
+                if all((abs(item) < 2**32).all() for item in integers):
+                    readings.append(integers)
+    if len(words) == 1 and words[0].dtype == np.uint32:
+        low, high = words[0].astype(np.uint16), (words[0] >> 16).astype(np.uint16)
+        if np.array_equal(low, high) and (computes_in(report, "f16") or computes_in(report, "bf16")):
+            readings.append([readable(low, report)])
+    return [*readings, [readable(word, report) for word in words]]
+
+
+def _same(a: Fields, b: Fields, lanes: np.ndarray) -> bool:
+    return len(a) == len(b) and all(
+        np.array_equal(x[lanes], y[lanes], equal_nan=True) for x, y in zip(a, b, strict=True)
+    )
+
+
+def _outcome(run: Run, held: list[Fields], report: Report) -> tuple[Rule, Fields] | None:
+    """The rule that explains every step, and the values that it gives at the end."""
+    shuffles = run.shuffles
+    rules = [
+        rule
+        for rule in _RULES
+        if all(
+            _same(rule.after(before, shuffle), after, np.intersect1d(shuffle.lanes, following.lanes))
+            for before, after, shuffle, following in zip(held, held[1:], shuffles, shuffles[1:], strict=False)
+        )
+    ]
+    endings = [(rule, rule.after(held[-1], shuffles[-1])) for rule in rules]
+    for lanes, values in run.stored:
+        stored = readable(values, report)
+        for rule, ending in endings:
+            if stored.ndim == 1 and np.allclose(ending[0][lanes], stored, rtol=1e-6, atol=0):
+                received = held[-1][0][shuffles[-1].sources][lanes]
+                if len(shuffles) > 1 or not np.array_equal(received, stored):
+                    return rule, ending
+    is_loop = len(shuffles) > 1 and shuffles[-1].line == shuffles[-2].line
+    if is_loop and endings and all(_same(ending, endings[0][1], shuffles[-1].lanes) for _, ending in endings):
+        return endings[0]
+    return None
+
+
+def _row(label: str, fields: Fields, lanes: np.ndarray, arrows: set[tuple[int, int]]) -> Row:
+    texts = {lane: "\n".join(number_text(part[lane].item()) for part in fields) for lane in lanes.tolist()}
+    return Row(label, texts, set(texts), arrows)
+
+
+def _route(shuffle: Shuffle) -> set[tuple[int, int]]:
+    return {(int(shuffle.sources[lane]), lane) for lane in shuffle.lanes.tolist()}
+
+
+def shuffle_flow(report: Report, line: Line, block: int, warp: int, part: int) -> Flow | None:
+    runs = _runs([event for event in report.events if event.block == block], warp)
+    if not runs:
+        return None
+    if line is not None:
+        number = selection.find_line(
+            report, line, (item.line for run in runs for item in run.shuffles), "shuffle"
+        )
+        runs = [run for run in runs if any(item.line == number for item in run.shuffles)]
+    selection.check_index("part", part, len(runs), "this warp's shuffles come in")
+    run, notes = runs[part], []
+    if len(run.shuffles) > MAX_STEPS:
+        notes.append(f"The first {MAX_STEPS} of {len(run.shuffles)} shuffles are drawn.")
+        run = Run(run.shuffles[:MAX_STEPS], [])
+    if part + 1 < len(runs):
+        notes.append(f"This warp shuffles again later: part={part + 1} draws that.")
+    options = [_readings(shuffle.words, report) for shuffle in run.shuffles]
+    candidates = [[option[min(rank, len(option) - 1)] for option in options] for rank in range(3)]
+    where, columns = f"block {block}, warp {warp}", [str(lane) for lane in range(WARP)]
+
+    # A reduction is often followed by something else, such as a broadcast of its result.
+    for length in range(len(run.shuffles), 0, -1):
+        following = run.shuffles[length : length + 1]
+        for held in candidates:
+            stored = [(item.lanes, held[length][0][item.lanes]) for item in following] or run.stored
+            if outcome := _outcome(Run(run.shuffles[:length], stored), held[:length], report):
+                rule, ending = outcome
+                rows = _combined_rows(run.shuffles[:length], [*held[:length], ending])
+                title, focus = _describe(rows, rule)
+                if following:
+                    rows += _passed_rows(run.shuffles[length:], held[length:], rows[-1])
+                    legend = ("held by the lane", "")
+                    return Flow(
+                        title, where, run.shuffles[0].line, "lane", columns, rows, legend, None, notes
+                    )
+                legend = (f"goes into lane {focus}'s result", "does not")
+                notes.insert(
+                    0,
+                    f"In each step a lane takes the {rule.noun} of its own value and the one that it receives.",
+                )
+                return Flow(title, where, run.shuffles[0].line, "lane", columns, rows, legend, focus, notes)
+    rows = _passed_rows(run.shuffles, candidates[0], None)
+    title = f"{count(len(run.shuffles), 'shuffle')} ({', '.join(item.label for item in run.shuffles[:5])}"
+    title += f"{', …' * (len(run.shuffles) > 5)}): what each lane receives"
+    notes.insert(0, "An arrow leads from the lane that offers a value to the lane that receives it.")
+    return Flow(
+        title, where, run.shuffles[0].line, "lane", columns, rows, ("held by the lane", ""), None, notes
+    )
+
+
+def _combined_rows(shuffles: list[Shuffle], held: list[Fields]) -> list[Row]:
+    rows = [_row("at first", held[0], shuffles[0].lanes, set())]
+    for number, shuffle in enumerate(shuffles, 1):
+        arrows = _route(shuffle) | {(lane, lane) for lane in shuffle.lanes.tolist()}
+        rows.append(_row(f"step {number}\n{shuffle.label}", held[number], shuffle.lanes, arrows))
+    return rows
+
+
+def _passed_rows(shuffles: list[Shuffle], held: list[Fields], above: Row | None) -> list[Row]:
+    rows: list[Row] = []
+    for shuffle, fields in zip(shuffles, held, strict=True):
+        offered = _row("offers", fields, shuffle.lanes, set())
+        if above is None or above.texts != offered.texts:
+            rows.append(offered)
+        above = _row(
+            f"receives\n{shuffle.label}",
+            [part[shuffle.sources] for part in fields],
+            shuffle.lanes,
+            _route(shuffle),
+        )
+        above.texts |= {lane: "?" for source, lane in above.arrows if source not in offered.texts}
+        rows.append(above)
+    return rows
+
+
+def _describe(rows: list[Row], rule: Rule) -> tuple[str, int]:
+    last = rows[-1].texts
+    reach = {lane: len(set(sources)) for lane, sources in origins(rows).items() if lane in last}
+    focus = max(sorted(reach), key=reach.__getitem__)
+    is_everyone = len(set(last.values())) == 1 and len(set(reach.values())) == 1
+    value = last[focus].replace("\n", ", ")
+    who = "every lane" if is_everyone else f"lane {focus}"
+    steps = count(len(rows) - 1, "shuffle")
+    return f"After {steps}, {who} holds the {rule.noun} of {count(reach[focus], 'lane')}: {value}", focus

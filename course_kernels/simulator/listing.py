@@ -1,0 +1,238 @@
+"""A report for people: as a few lines of text, and as the source annotated with counts and findings."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from html import escape
+from itertools import groupby
+
+from .report import Counters, Dim3, Finding, Report
+
+_MAX_PRINTED_LINES = 20
+# Colours are inline and half-tone, since JupyterLab drops <style> from a notebook that it has not run itself,
+# and since they must show on a light and on a dark page.
+_FAULT, _COSTLY = "background-color:rgba(213,94,0,.18)", "background-color:rgba(230,159,0,.3)"
+_LEFT, _QUIET = "text-align:left", "color:#858585"
+_STYLE = (
+    "<style>table.ck-listing{border-collapse:collapse;margin:0!important;table-layout:auto!important}"
+    ".ck-listing tr{background:none!important}.ck-listing td,.ck-listing th{padding:1px .6em!important}"
+    ".ck-listing code{background:none!important;padding:0!important;font-size:inherit!important}</style>"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    value: Callable[[Counters], float]
+    meaning: str = ""
+    is_costly: Callable[[Counters], bool] = lambda counters: False
+
+
+def _requests(counters: Counters) -> int:
+    return counters.global_load_requests + counters.global_store_requests
+
+
+def _sectors(counters: Counters) -> int:
+    return counters.global_load_sectors + counters.global_store_sectors
+
+
+def _wastes_sectors(counters: Counters) -> bool:
+    """A lone value needs a whole sector, so one sector a request is never held against a line."""
+    used = counters.global_load_bytes + counters.global_store_bytes
+    return _sectors(counters) > _requests(counters) and 2 * used <= 32 * _sectors(counters)
+
+
+_COLUMNS = (
+    Column("global requests", _requests, "A request is one warp's load or store."),
+    Column(
+        "sectors per request",
+        lambda c: _sectors(c) / (_requests(c) or 1),
+        "A sector is 32 bytes; 32 floats in a row fill 4.",
+        _wastes_sectors,
+    ),
+    Column("bank conflicts", lambda c: c.bank_conflicts, "A conflict is an extra pass.", lambda c: True),
+    Column("global atomics", lambda c: c.global_atomics),
+    Column("shared atomics", lambda c: c.shared_atomics),
+    Column(
+        "atomic collisions",
+        lambda c: c.atomic_collisions,
+        "A collision is a lane that waits for another of its warp.",
+        lambda c: True,
+    ),
+    Column("barriers", lambda c: c.barriers, "Barriers count once per warp."),
+    Column("shuffles", lambda c: c.shuffles, "Shuffles count once per warp."),
+    Column("votes", lambda c: c.votes),
+    Column("matches", lambda c: c.matches),
+    Column("warp reductions", lambda c: c.warp_reductions),
+    Column("fences", lambda c: c.fences),
+    Column(
+        "active lanes",
+        lambda c: c.active_lanes if c.active_lanes < 31.95 else 0,
+        "Active lanes are a mean, shown where it is under 32.",
+    ),
+)
+
+
+def count(number: int, noun: str) -> str:
+    """As in "1 lane" and "2,048 passes"."""
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def figure_text(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def is_triton(report: Report) -> bool:
+    return any(opcode.startswith("tl.") for opcode in report.opcodes)
+
+
+def _shape(extent: Dim3, noun: str) -> str:
+    rank = 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1
+    return count(extent[0], noun) if rank == 1 else f"{' x '.join(map(str, extent[:rank]))} {noun}s"
+
+
+def _launch(report: Report) -> str:
+    if is_triton(report):
+        return _shape(report.grid, "program")
+    return f"{_shape(report.grid, 'block')} of {_shape(report.block, 'thread')}"
+
+
+def _verdict(report: Report) -> str:
+    return count(len(report.findings), "finding") if report.findings else "no findings"
+
+
+def _totals(counters: Counters) -> str:
+    totals = {
+        "sector": _sectors(counters),
+        "bank conflict": counters.bank_conflicts,
+        "global atomic": counters.global_atomics,
+        "shared atomic": counters.shared_atomics,
+        "atomic collision": counters.atomic_collisions,
+        "barrier": counters.barriers,
+        "shuffle": counters.shuffles,
+        "match": counters.matches,
+    }
+    return ", ".join(count(number, noun) for noun, number in totals.items() if number)
+
+
+def as_text(report: Report) -> str:
+    """nbval compares this between machines, so it leaves out instruction counts, which depend on the compiler."""
+    lines = [f"{report.kernel}, {_launch(report)}: {_verdict(report)}", _totals(report.counters)]
+    lines += [f"line {finding.line}, {finding.kind}: {finding.message}" for finding in _in_order(report)]
+    return "\n".join(filter(None, lines))
+
+
+def _in_order(report: Report) -> list[Finding]:
+    return sorted(report.findings, key=lambda finding: (finding.line, finding.kind))
+
+
+def _highlighted(report: Report) -> list[str]:
+    """The HTML of each source line."""
+    from pygments.lexers import get_lexer_by_name
+    from pygments.token import Comment, Keyword, Literal, Name
+
+    styles = {
+        Comment.Preproc: "color:#b06fb8",
+        Comment: _QUIET,
+        Keyword: "color:#2b83cc",
+        Name.Builtin: "color:#b06fb8",
+        Literal: "color:#15956f",
+    }
+    lexer = get_lexer_by_name("python" if is_triton(report) else "cuda", stripnl=False, tabsize=4)
+    lines = [""]
+    runs = groupby(
+        lexer.get_tokens(report.source),
+        lambda token: next((style for kind, style in styles.items() if token[0] in kind), None),
+    )
+    for style, tokens in runs:
+        for number, piece in enumerate("".join(text for _, text in tokens).split("\n")):
+            if number:
+                lines.append("")
+            # No-break spaces keep the indentation where styles are stripped.
+            piece = re.sub(r"^ +| {2,}" if not lines[-1] else " {2,}", _unbreakable, _text(piece))
+            lines[-1] += f'<span style="{style}">{piece}</span>' if style and piece else piece
+    return lines
+
+
+def _unbreakable(spaces: re.Match[str]) -> str:
+    return "\N{NO-BREAK SPACE}" * len(spaces[0])
+
+
+def _text(text: str) -> str:
+    # A lone dollar sign in its own element cannot open a MathJax formula.
+    return escape(text, quote=False).replace("$", "<span>$</span>")
+
+
+def _lines_to_show(report: Report, marked: set[int]) -> list[int]:
+    """Leaves out the functions that this launch never entered."""
+    source = report.source.split("\n")
+    paragraphs: list[list[int]] = [[]]
+    for number, text in enumerate(source, 1):
+        previous = source[number - 2].rstrip()
+        if text[:1].strip() and (previous in ("", "}", "};") or re.fullmatch(r"\S.*}", previous)):
+            paragraphs.append([])
+        paragraphs[-1].append(number)
+    shown: list[int] = []
+    for paragraph in paragraphs:
+        is_declaration = not is_triton(report) and not any("{" in source[line - 1] for line in paragraph)
+        if is_declaration or marked.intersection(paragraph):
+            shown += paragraph
+    filled = [line for line in shown if source[line - 1].strip()]
+    return [line for line in shown if filled and filled[0] <= line <= filled[-1]]
+
+
+def _cell(column: Column, counters: Counters) -> str:
+    value = column.value(counters)
+    if value and column.is_costly(counters):
+        return f'<td style="{_COSTLY}"><b>{figure_text(value)}</b></td>'
+    return f"<td>{figure_text(value) if value else ''}</td>"
+
+
+def _notes_by_line(report: Report) -> dict[int, list[str]]:
+    notes: dict[int, list[str]] = {}
+    for finding in _in_order(report):
+        notes.setdefault(finding.line, []).append(f"<b>▲ {finding.kind}:</b> {_text(finding.message)}")
+        if finding.other_line and finding.other_line != finding.line:
+            other = f"<b>▲ {finding.kind}:</b> the other half of the finding on line {finding.line}."
+            notes.setdefault(finding.other_line, []).append(other)
+    return notes
+
+
+def as_html(report: Report) -> str:
+    code, notes = _highlighted(report), _notes_by_line(report)
+    columns = [column for column in _COLUMNS if any(map(column.value, report.lines.values()))]
+    shown = _lines_to_show(report, {*report.lines, *notes})
+
+    def note_rows(line: int) -> str:
+        start = f'<tr><td></td><td colspan="{len(columns) + 1}" style="{_LEFT};{_FAULT}">'
+        return "".join(f"{start}{note}</td></tr>" for note in notes[line])
+
+    rows = [note_rows(line) for line in notes if line not in shown]
+    for previous, line in zip([0, *shown], shown, strict=False):
+        if previous and line > previous + 1:
+            rows.append("<tr><td>⋮</td></tr>")
+        counters = report.lines.get(line, Counters())
+        style = f"{_LEFT};{_FAULT}" if line in notes else _LEFT
+        cells = re.sub("(<td></td>)+$", "", "".join(_cell(column, counters) for column in columns))
+        rows.append(f'<tr><td>{line}</td><td style="{style}"><code>{code[line - 1]}</code></td>{cells}</tr>')
+        if line in notes:
+            rows.append(note_rows(line))
+
+    headings = "".join(f"<th>{'<br>'.join(column.heading.rsplit(' ', 1))}</th>" for column in columns)
+    verdict = f'<b style="{_FAULT}">{_verdict(report)}</b>' if report.findings else _verdict(report)
+    meanings = "" if is_triton(report) else " ".join(column.meaning for column in columns if column.meaning)
+    return (
+        f"<div>{_STYLE}<p><b>{_text(report.kernel)}</b>, {_launch(report)}, simulated: {verdict}<br>"
+        f'{_totals(report.counters)}</p><table class="ck-listing"><thead><tr><th>line</th><th></th>{headings}'
+        f"</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+        f'<p style="{_QUIET}"><small>{meanings}</small></p>{_printed(report)}</div>'
+    )
+
+
+def _printed(report: Report) -> str:
+    lines = report.printed.splitlines()
+    if len(lines) > _MAX_PRINTED_LINES:
+        lines[_MAX_PRINTED_LINES:] = [f"... and {len(lines) - _MAX_PRINTED_LINES:,} more in report.printed"]
+    text = _text("\n".join(lines))
+    return f"<p>It printed:</p><pre>{text}</pre>" if lines else ""
