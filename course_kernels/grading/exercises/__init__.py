@@ -1,0 +1,1 @@
+"""A module for each lesson, named for its topic, with a list called EXERCISES."""
