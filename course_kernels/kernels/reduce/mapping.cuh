@@ -1,5 +1,5 @@
-// What the mappings share. The launcher puts these before it: the operator Op, the element type T, the
-// result type Out, and the constants THREADS, LOADS and those that each mapping names.
+// What the mappings share. The launcher puts these before it: the operator Op, the element type T and
+// its Pair (such as __half2), the result type Out, and the constants in capitals, such as THREADS and LOADS.
 #pragma once
 #include "blocks.cuh"
 
@@ -17,13 +17,20 @@ template <> struct BitsOf<8> { using Type = uint2; };
 template <> struct BitsOf<16> { using Type = uint4; };
 
 // N neighbouring elements that one load fetches. They stay packed in registers until they are used.
-template <int N>
+template <int N, typename Two = Pair>
 struct Pack {
     using Bits = typename BitsOf<N * sizeof(T)>::Type;
     Bits bits;
 
     static Pack load(const void* address) { return {__ldlu(static_cast<const Bits*>(address))}; }   // as load_once
-    float operator[](int k) const { return reinterpret_cast<const T*>(&bits)[k]; }
+    float operator[](int k) const {
+        if constexpr (sizeof(T) == 2 && N > 1) {
+            auto pair = reinterpret_cast<const Two*>(&bits)[k / 2];   // converted where it lies, in its register
+            return k % 2 ? __high2float(pair) : __low2float(pair);
+        } else {
+            return reinterpret_cast<const T*>(&bits)[k];
+        }
+    }
 };
 
 // ---- From floats to a state ----

@@ -76,7 +76,7 @@ def choose(job: Job) -> Run:
 def narrow_rows(
     job: Job, threads: int = 128, loads: int = 8, batch: int = 16, resident: int = RESIDENT
 ) -> Run:
-    rows, n, device = job.outer, job.n, job.device
+    rows, n = job.outer, job.n
     per_thread = loads * job.chunk
     tile = threads * per_thread
     lanes, pieces = power_of_two(cdiv(n, per_thread), threads), cdiv(n, tile)

@@ -91,16 +91,20 @@ struct Var {
     static constexpr bool COMMUTATIVE = true;
     struct alignas(16) State { float count, pivot, offset, squares; };
 
+    static float reciprocal(float x) {   // one instruction, and off by at most one bit
+        asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+        return x;
+    }
     static State identity() { return {0.0f, 0.0f, 0.0f, 0.0f}; }
     static State lift(float x, long long index) { return {1.0f, x, 0.0f, x - x}; }   // inf - inf is NaN
     static State combine(State a, State b) {
         float pivot = a.count > 0.0f ? a.pivot : b.pivot;
         float gap = (b.pivot - pivot) + (b.offset - a.offset);
         float count = a.count + b.count;
-        float shift = gap * __fdividef(b.count, fmaxf(count, 1.0f));   // how far the mean moves from a's
+        float shift = gap * (b.count * reciprocal(fmaxf(count, 1.0f)));   // how far the mean moves from a's
         return {count, pivot, a.offset + shift, a.squares + b.squares + shift * a.count * gap};
     }
-    static float finish(State s, long long n) { return s.squares / fmaxf(n - float(CORRECTION), 0.0f); }
+    static float finish(State s, long long n) { return s.squares * reciprocal(fmaxf(n - float(CORRECTION), 0.0f)); }
 
     // "Mean of squares minus square of the mean" is safe here: the elements are few, and measured from one of them.
     template <typename Batch>
@@ -111,7 +115,7 @@ struct Var {
             sum += distance;
             squares += distance * distance;
         }
-        float offset = sum * __fdividef(1.0f, x.count);
+        float offset = sum * (1.0f / x.count);
         return {float(x.count), x[0], offset, squares < INFINITY ? squares - sum * offset : squares + (sum - sum)};
     }
 };

@@ -105,6 +105,7 @@ class Operator:
     def _kernel(self, mapping: str, dtype: torch.dtype, **constants: int) -> Kernel:
         """The kernel of `mapping`.cu for this operator."""
         declarations = f"using T = {cpp_type(dtype)};\nusing Out = {cpp_type(self.traits.result or dtype)};\n"
+        declarations += f"using Pair = {cpp_type(dtype)}2;\n"
         declarations += "".join(
             f"constexpr int {name} = {int(value)};\n" for name, value in constants.items()
         )

@@ -1,4 +1,4 @@
-#include "mapping.cuh"
+#include "columns.cuh"
 
 // Tall columns. x has the shape (outer, n, inner), and has too few columns to give every thread its own.
 // A block lays a window of height x width elements over x, and slides it down by its height. Each thread
@@ -11,15 +11,6 @@
 // With FLAT the window is as wide as x, so it is one stretch of memory. Otherwise each of its rows is a
 // stretch, of `lanes` threads. With SPLIT several blocks take turns down the columns; merge.cu joins them.
 
-// A pack that may stick out of x at either end. Places outside x are never used.
-__noinline__ Pack<PACK> load_partly(const T* x, long long size, long long at) {
-    Pack<PACK> pack = {};
-#pragma unroll
-    for (int k = 0; k < PACK; k++)
-        if (0 <= at + k && at + k < size) reinterpret_cast<T*>(&pack)[k] = x[at + k];
-    return pack;
-}
-
 // A gap after each thread's states sends neighbouring threads to different banks.
 inline int padded(unsigned place) { return place + place / PACK; }
 
@@ -28,62 +19,45 @@ tall_columns(const T* x, Out* out, State* partials, long long size, long long n,
              long long slides, int height, int width, unsigned lanes, unsigned windows) {
     long long outer = blockIdx.x / windows, left = (long long)(blockIdx.x % windows) * width;
     int stretch = FLAT ? 0 : threadIdx.x / lanes, lane = FLAT ? threadIdx.x : threadIdx.x % lanes;
-    int columns = min(inner - left, (long long)width);
-    int length = FLAT ? height * width : stretch < height ? columns : -PACK;
+    int real_width = min(inner - left, (long long)width);
+    int length = FLAT ? height * width : stretch < height ? real_width : -PACK;
 
-    long long start = (outer * n + stretch) * inner + left;
+    long long start = (outer * n + stretch) * inner + left, stride = height * inner;
     int offset = lane * PACK - int((reinterpret_cast<size_t>(x) / sizeof(T) + start) % PACK);   // in my stretch
-    int place = stretch * width + offset;   // in the window
-    long long stride = height * inner;
-    int last_places = (n - slides * height) * width;   // of the window that is partly below x's last row
+    int place = stretch * width + offset;                                                       // in the window
+    auto row_of = [&](int p) { return FLAT ? unsigned(place + p) / width : stretch; };
+    Columns columns;
 
-    State states[PACK];
-#pragma unroll
-    for (State& state : states) state = identity();
-    auto absorb_place = [&](Pack<PACK>* packs, int p, long long slide, int count) {
-        int row = FLAT ? unsigned(place + p) / width : stretch;
-        absorb<LOADS>(states[p], [&](int k) { return packs[k][p]; }, slide * height + row, height, count);
-    };
+    if (offset < length) {
+        // In the slides from `begin` to `end`, my whole pack lies in x and above its last row.
+        long long at = start + offset, begin = at < 0;
+        long long end = slides + (place + PACK <= (n - slides * height) * width);
+        end = max(begin, end - (at + (end - 1) * stride + PACK > size));
 
+        // The slide before those and the one after may hold some of my elements. Few threads have any.
 #pragma unroll 1
-    for (long long slide = blockIdx.y * LOADS; offset < length && slide < slides + (place < last_places); slide += gridDim.y * LOADS) {
-        long long at = start + offset + slide * stride;
-        bool inside = at >= 0 && at + (LOADS - 1) * stride + PACK <= size;
-        Pack<PACK> packs[LOADS];
-        if (inside && slide + LOADS <= slides) {
-            const T* next = x + at;
-#pragma unroll
-            for (int k = 0; k < LOADS; k++, next += stride) packs[k] = Pack<PACK>::load(next);
-#pragma unroll
-            for (int p = 0; p < PACK; p++) absorb_place(packs, p, slide, LOADS);
-        } else {
-            int whole = min(slides - slide, (long long)LOADS), wanted = whole + (place < last_places);
-            unsigned partial = 0;   // a bit for each pack that sticks out
-#pragma unroll
-            for (int k = 0; k < LOADS; k++) {
-                packs[k] = {};
-                bool fits = at + k * stride >= 0 && at + k * stride + PACK <= size;
-                if (k < wanted && fits) packs[k] = Pack<PACK>::load(x + at + k * stride);
-                partial |= (k < wanted && !fits) << k;
-            }
-            if (partial) {
-#pragma unroll
-                for (int k = 0; k < LOADS; k++)
-                    if (partial >> k & 1) packs[k] = load_partly(x, size, at + k * stride);
-            }
+        for (long long slide = begin ? 0 : end; blockIdx.y == 0 && slide <= end; slide = max(slide + 1, end)) {
 #pragma unroll
             for (int p = 0; p < PACK; p++) {
-                int count = min(LOADS, whole + (place + p < last_places));
-                if (count > 0) absorb_place(packs, p, slide, count);
+                long long row = slide * height + row_of(p);
+                if (0 <= offset + p && offset + p < length && row < n)
+                    columns.states[p] = combine(columns.states[p], Op().lift(float(x[at + slide * stride + p]), row));
             }
         }
+
+        long long slide = begin + blockIdx.y * LOADS;
+        auto row = [&](int p) { return slide * height + row_of(p); };
+#pragma unroll 1
+        for (; slide + LOADS <= end; slide += gridDim.y * LOADS)
+            columns.take(x + at + slide * stride, stride, LOADS, row, height);
+        if (slide < end) columns.take(x + at + slide * stride, stride, end - slide, row, height);
     }
 
     __shared__ States<THREADS * (PACK + 1)> window;
 #pragma unroll
     for (int p = 0; p < PACK; p++)
         if (0 <= offset + p && offset + p < (FLAT || stretch >= height ? length : width))
-            window[padded(place + p)] = states[p];
+            window[padded(place + p)] = columns.states[p];
     __syncthreads();
 
     // Fold the window's lower half onto its upper half until few rows are left.
@@ -94,7 +68,7 @@ tall_columns(const T* x, Out* out, State* partials, long long size, long long n,
         __syncthreads();
     }
 #pragma unroll 1
-    for (int column = threadIdx.x; column < columns; column += THREADS) {
+    for (int column = threadIdx.x; column < real_width; column += THREADS) {
         State state = window[padded(column)];
 #pragma unroll 1
         for (int row = 1; row < rows; row++) state = combine(state, window[padded(row * width + column)]);

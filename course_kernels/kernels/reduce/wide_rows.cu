@@ -35,7 +35,7 @@ wide_rows(const T* x, Out* out, RowScratch* scratch, long long rows, long long n
 
 #pragma unroll 1
         for (long long i = (long long)split * STEP + lane; i < count; i += SPLIT ? splits * STEP : STEP) {
-            Pack<CHUNK> chunks[LOADS];
+            Pack<CHUNK> chunks[LOADS] = {};
             int left = min(count - i, (long long)STEP);
             long long index = head + i * CHUNK;
 #pragma unroll
