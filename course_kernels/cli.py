@@ -10,6 +10,8 @@ from collections.abc import Sequence
 COMMANDS = {
     "doctor": ("doctor", "say what is installed, what will run where, and how to mend what is missing"),
     "bench": ("bench", "time the kernels beside torch, CUB and the hardware's limit"),
+    "judge": ("leaderboard.judge_command", "predict the leaderboard's verdict and score for a submission"),
+    "export": ("leaderboard.export_command", "write a rung, or your own kernel, as a leaderboard submission"),
 }
 
 

@@ -1,0 +1,330 @@
+#!POPCORN leaderboard histogram_v2
+"""16-byte loads and a copy of the counters for each lane, in one launch.
+
+Exported from the histogram ladder's rung replicated by `course-kernels export`.
+"""
+
+import ctypes
+import functools
+import re
+import struct
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from cuda.bindings import driver, nvrtc
+from cuda.pathfinder import find_nvidia_header_directory
+
+# ---- The kernels ----
+
+CUDA_SOURCE = r"""
+constexpr unsigned FULL_WARP = 0xffffffff;
+
+// The widest access that a thread can make. Its address must be a multiple of 16.
+template <typename T>
+struct alignas(16) Chunk {
+    static constexpr int SIZE = 16 / sizeof(T);
+    T items[SIZE];
+};
+
+// A load with the "last use" hint: the cache gives these bytes up first, and keeps its other contents.
+template <typename T>
+__device__ Chunk<T> load_once(const Chunk<T>* address) {
+    uint4 bits = __ldlu(reinterpret_cast<const uint4*>(address));
+    return reinterpret_cast<Chunk<T>&>(bits);
+}
+
+// Cuts x[0..n) into a ragged head, whole aligned chunks, and a ragged tail.
+// Eleven floats that start 4 bytes past a boundary are a head of 3, two chunks, and no tail.
+template <typename T>
+struct Chunked {
+    int head;          // elements before the first chunk
+    long long count;   // whole chunks
+    int ragged;        // elements in head and tail together: fewer than two chunks' worth
+    const Chunk<T>* chunks;
+
+    __device__ Chunked(const T* x, long long n) {
+        int to_boundary = (0 - reinterpret_cast<size_t>(x)) % 16 / sizeof(T);
+        head = n < to_boundary ? n : to_boundary;
+        count = size_t(n - head) / Chunk<T>::SIZE;
+        ragged = n - count * Chunk<T>::SIZE;
+        chunks = reinterpret_cast<const Chunk<T>*>(x + head);
+    }
+
+    // Where in x the k-th ragged element lies.
+    __device__ long long ragged_index(int k) const { return k < head ? k : k + count * Chunk<T>::SIZE; }
+};
+
+// THREADS is a macro, set by the launcher.
+constexpr int BINS = 256;
+constexpr int COPIES = 32;   // one for each lane, and so for each bank
+
+// Lets the first block to start zero the result, which saves a launch. Both numbers begin at zero
+// and only grow, so nothing needs resetting: between launches they are equal.
+struct Gate {
+    unsigned long long tickets;      // how many blocks have ever started
+    unsigned long long open_below;   // a block with a ticket below this may add to the result
+
+    // "Release" and "acquire" are a store and a load with their fences built in: whoever sees the
+    // gate open also sees the zeros.
+    __device__ void open(unsigned long long below) {
+        asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(&open_below), "l"(below) : "memory");
+    }
+    __device__ bool is_open_for(unsigned long long ticket) {
+        unsigned long long below;
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(below) : "l"(&open_below) : "memory");
+        return ticket < below;
+    }
+};
+
+__global__ void __launch_bounds__(THREADS)
+histogram_replicated(const unsigned char* x, unsigned long long* counts, long long n, Gate* gate) {
+    // Lane k only touches copies[...][k], which lies in bank k: no data can make two lanes collide.
+    __shared__ __align__(16) unsigned copies[BINS][COPIES];
+    uint4* four_counters = reinterpret_cast<uint4*>(copies);
+    int lane = threadIdx.x % 32;
+    auto count = [&](unsigned bin) { atomicAdd(&copies[0][lane] + bin * COPIES, 1); };
+
+    // The first chunk and the ticket travel while the block clears its counters.
+    Chunked<unsigned char> input(x, n);
+    auto chunks = reinterpret_cast<const Chunk<unsigned>*>(input.chunks);   // as words: four bytes a register
+    long long i = (long long)blockIdx.x * THREADS + threadIdx.x, stride = (long long)gridDim.x * THREADS;
+    Chunk<unsigned> next;
+    if (i < input.count) next = load_once(chunks + i);
+
+    bool gatekeeper = gridDim.x > 1 && threadIdx.x == THREADS - 1;
+    unsigned long long ticket = 1, first_ticket = 0;
+    if (gatekeeper) {
+        ticket = atomicAdd(&gate->tickets, 1);
+        first_ticket = *(volatile unsigned long long*)&gate->open_below;
+    }
+    for (int k = 0; k < BINS * COPIES / 4; k += THREADS) four_counters[k + threadIdx.x] = {0, 0, 0, 0};
+    __syncthreads();
+
+    if (threadIdx.x >= THREADS - 32 && __any_sync(FULL_WARP, ticket == first_ticket)) {
+        for (int bin = 0; bin < BINS; bin += 32) counts[bin + lane] = 0;
+        __syncwarp();
+        if (gatekeeper) gate->open(ticket + gridDim.x);
+    }
+
+    if (blockIdx.x == 0 && threadIdx.x < input.ragged) count(x[input.ragged_index(threadIdx.x)]);
+#pragma unroll 1
+    for (; i < input.count; i += stride) {
+        Chunk<unsigned> chunk = next;
+        if (i + stride < input.count) next = load_once(chunks + i + stride);
+        for (unsigned word : chunk.items)
+            for (int shift = 0; shift < 32; shift += 8) count(word >> shift & 255);
+    }
+
+    // The first block is already running and waits for nobody, so this ends, nearly always at once.
+    if (gatekeeper)
+        while (!gate->is_open_for(ticket)) {}
+    __syncthreads();
+
+    if (unsigned bin = threadIdx.x; bin < BINS) {
+        // Each thread starts at another place in its row, or all of them would read the same banks.
+        unsigned total = 0;
+        for (int k = 0; k < COPIES / 4; k++) {
+            uint4 four = four_counters[bin * (COPIES / 4) + (bin + k) % (COPIES / 4)];
+            total += four.x + four.y + four.z + four.w;
+        }
+        if (gridDim.x == 1) counts[bin] = total;
+        else atomicAdd(&counts[bin], total);
+    }
+}
+"""
+
+
+# ---- Stand-ins for the course's runtime ----
+
+
+class Scratch:
+    """Zeroed memory for a kernel that leaves it fit for its own next launch."""
+
+    def __init__(self, size: int) -> None:
+        self.on = functools.cache(lambda device: torch.zeros(size, dtype=torch.uint8, device="cuda"))
+
+
+def cuda_result(returned: tuple[Any, ...]) -> Any:
+    """Each cuda.bindings call returns a status, and then its result if it has one."""
+    if returned[0]:
+        raise RuntimeError(f"CUDA reports {returned[0]!r}")
+    return returned[-1]
+
+
+CPP_TYPES = {
+    torch.float16: "__half", torch.bfloat16: "__nv_bfloat16", torch.float32: "float", torch.float64: "double",
+    torch.uint8: "unsigned char", torch.int8: "signed char", torch.int16: "short", torch.int32: "int",
+    torch.int64: "long long", torch.uint32: "unsigned", torch.uint64: "unsigned long long", torch.bool: "bool",
+}  # fmt: skip
+
+
+def cpp_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else CPP_TYPES.get(value, str(value))
+
+
+def nvrtc_output(program: Any, what: str) -> bytes:
+    buffer = bytearray(cuda_result(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))
+    cuda_result(getattr(nvrtc, f"nvrtcGet{what}")(program, buffer))
+    return bytes(buffer)
+
+
+def compile_cuda(source: str, architecture: int, instance: str = "") -> tuple[bytes, list[str]]:
+    """Machine code and the symbols of its kernels; with `instance`, of that template instance alone."""
+    # Only a C++ symbol spells out the parameter types, which a launch needs.
+    source = re.sub(r'\bextern\s*"C"(?!\s*__device__)', 'extern "C++"', source)
+    options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "-default-device"]
+    options += [f"-I{path}" for path in map(find_nvidia_header_directory, ["cudart", "cccl"]) if path]
+    program = cuda_result(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    if instance:
+        cuda_result(nvrtc.nvrtcAddNameExpression(program, instance.encode()))
+    if nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])[0]:
+        raise RuntimeError(nvrtc_output(program, "ProgramLog").decode(errors="replace").rstrip("\0"))
+    if instance:
+        symbols = [cuda_result(nvrtc.nvrtcGetLoweredName(program, instance.encode()))]
+    else:
+        symbols = re.findall(rb"\.entry\s+([\w$]+)", nvrtc_output(program, "PTX"))
+    return nvrtc_output(program, "CUBIN"), [symbol.decode() for symbol in symbols]
+
+
+STRUCT_CODES = {
+    "__half": "e", "float": "f", "double": "d", "bool": "?", "char": "b", "signed char": "b", "short": "h",
+    "int": "i", "long": "q", "long long": "q", "unsigned char": "B", "unsigned short": "H",
+    "unsigned int": "I", "unsigned long": "Q", "unsigned long long": "Q",
+}  # fmt: skip
+
+
+def kernel_signature(symbol: str) -> tuple[str, list[str]]:
+    """A kernel's plain name, and a `struct` code for each of its parameters."""
+    text = torch._C._demangle(symbol).replace("(anonymous namespace)::", "")
+    while re.search("<[^<>]*>", text):
+        text = re.sub("<[^<>]*>", "", text)
+    name, _, types = text.rstrip(")").partition("(")
+    codes = ["P" if "*" in kind else STRUCT_CODES[kind] for kind in types.split(", ") if kind]
+    return re.split("::| ", name.strip())[-1], codes
+
+
+class CudaModule:
+    """CUDA C++ whose kernels are its attributes. It is built at the first launch, for the GPU at hand."""
+
+    def __init__(self, source: str, defines: Mapping[str, object] | None = None) -> None:
+        macros = [f"#define {name} {cpp_text(value)}\n" for name, value in (defines or {}).items()]
+        self._source = "".join(macros) + source
+        self._loaded = functools.cache(self._load)
+
+    def _load(self, instance: str) -> dict[str, tuple[Any, list[str]]]:
+        major, minor = torch.cuda.get_device_capability()
+        cubin, symbols = compile_cuda(self._source, 10 * major + minor, instance)
+        handle = cuda_result(driver.cuModuleLoadData(cubin))
+        found = {}
+        for symbol in symbols:
+            name, codes = kernel_signature(symbol)
+            found[name] = cuda_result(driver.cuModuleGetFunction(handle, symbol.encode())), codes
+        return found
+
+    def __getattr__(self, name: str) -> "CudaKernel":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        kernel = self.__dict__[name] = CudaKernel(self, name)
+        return kernel
+
+
+class CudaKernel:
+    """`kernel[grid, block](*args)` launches it, and `kernel.of(...)` gives a template its arguments."""
+
+    def __init__(self, module: CudaModule, name: str, instance: str = "") -> None:
+        self.module, self.name, self.instance = module, name, instance
+
+    def of(self, *arguments: object) -> "CudaKernel":
+        return CudaKernel(self.module, self.name, f"{self.name}<{', '.join(map(cpp_text, arguments))}>")
+
+    @functools.cached_property
+    def _template(self) -> re.Match[str] | None:
+        code = re.sub(r"//[^\n]*|/\*.*?\*/", "", self.module._source, flags=re.S)
+        return re.search(rf"\btemplate\s*<\s*(\w+)[^;{{}}]*\b{self.name}\s*\(", code)
+
+    def function_for(self, args: tuple[object, ...]) -> tuple[Any, list[str]]:
+        if self.instance or not self._template:
+            return self.module._loaded(self.instance)[self.name]
+        dtypes = [arg.dtype for arg in args if isinstance(arg, torch.Tensor)]
+        takes_type = self._template[1] in ("typename", "class")  # it follows the first tensor
+        return self.of(*dtypes[:takes_type]).function_for(args)
+
+    def __getitem__(self, shape: tuple[Any, ...]) -> "Launch":
+        return Launch(self, *shape)
+
+
+class Launch:
+    """A kernel with its grid and block. Calls go to the default queue, where the server takes its times."""
+
+    def __init__(self, kernel: CudaKernel, grid: Any, block: Any, shared_bytes: int = 0) -> None:
+        sizes = [size if isinstance(size, tuple | list) else [size] for size in (grid, block)]
+        self.grid, self.block = ((*map(int, size), 1, 1)[:3] for size in sizes)
+        self.kernel, self.shared_bytes = kernel, int(shared_bytes)
+
+    def __call__(self, *args: Any) -> None:
+        function, codes = self.kernel.function_for(args)
+        values = []
+        for code, arg in zip(codes, args, strict=True):
+            number = arg.data_ptr() if isinstance(arg, torch.Tensor) else 0 if arg is None else arg
+            values.append(struct.pack(code, number if code in "efd" else int(number)))
+        addresses = (ctypes.c_char_p * len(values))(*values)
+        if self.shared_bytes:  # more than 48 KiB has to be asked for
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            cuda_result(driver.cuFuncSetAttribute(function, limit, self.shared_bytes))
+        shape = (*self.grid, *self.block, self.shared_bytes)
+        cuda_result(driver.cuLaunchKernel(function, *shape, 0, ctypes.addressof(addresses), 0))
+
+    def unchecked(self, device: int, *args: Any) -> None:
+        self(*args)
+
+
+def cdiv(a: int, b: int) -> int:
+    """a / b, rounded up: how many blocks of b cover a elements."""
+    return -(-a // b)
+
+
+@functools.cache
+def gpu_properties(of: Any = None) -> SimpleNamespace:
+    found = torch.cuda.get_device_properties(of)
+    return SimpleNamespace(
+        name=found.name,
+        architecture=10 * found.major + found.minor,
+        sm_count=found.multi_processor_count,
+        threads_per_sm=found.max_threads_per_multi_processor,
+        shared_bytes_per_block=found.shared_memory_per_block_optin,
+        l2_bytes=found.L2_cache_size,
+        memory_bytes=found.total_memory,
+    )
+
+
+properties = gpu_properties
+
+
+# ---- The launcher ----
+
+gate = Scratch(16)
+THREADS = 1024
+cuda = CudaModule(CUDA_SOURCE, {"THREADS": THREADS})
+
+
+@functools.lru_cache(maxsize=1024)
+def plan(n: int, device: int) -> Launch:
+    gpu, rounds = properties(device), cdiv(n, 16 * THREADS)
+    # A second block on each SM hides more waiting, but has its own counters to clear and to add up.
+    blocks_per_sm = gpu.threads_per_sm // THREADS if rounds > 16 * gpu.sm_count else 1
+    blocks = 1 if rounds <= 2 else min(rounds, blocks_per_sm * gpu.sm_count)
+    # A block counts in 32 bits, so it must see fewer than 2^32 bytes.
+    return cuda.histogram_replicated[max(blocks, cdiv(n, 2**31)), THREADS]
+
+
+def launch(x: torch.Tensor, out: torch.Tensor) -> None:
+    n, device = x.numel(), x.get_device()
+    plan(n, device).unchecked(device, x, out, n, gate.on(device))
+
+
+def custom_kernel(data):
+    x, out = data
+    launch(x, out)
+    return out

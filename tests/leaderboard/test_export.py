@@ -1,0 +1,272 @@
+import ast
+import functools
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import course_kernels as ck
+from course_kernels.cli import main
+from course_kernels.leaderboard import cuda_text, harness
+
+SUM_KERNEL = """
+extern "C" __global__ void total(const float* x, double* out, int n, float scale) {
+    double sum = 0;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i];
+    atomicAdd(out, sum * scale);
+}
+"""
+PRELUDE = f"import torch\nimport course_kernels as ck\ntotal = ck.compile({SUM_KERNEL!r}).total\n"
+LAUNCH = """
+def launch(x, out):
+    sums = x.new_zeros(1, dtype=torch.float64)
+    total[2, 64](x, sums, x.numel(), 1)
+    out.copy_(sums[0])
+"""
+
+
+def from_file(text, name="mine.py"):
+    Path(name).write_text(text, encoding="utf-8")
+    return harness.run_file(Path(name).resolve(), "mine")
+
+
+@pytest.fixture
+def notebook():
+    shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}), user_ns={})
+    ck.load_ipython_extension(shell)
+
+    def run(*cells):
+        for cell in cells:
+            shell.run_cell(cell, store_history=True).raise_error()
+        return shell.user_ns
+
+    run(
+        "import torch, triton\nimport triton.language as tl\nimport course_kernels as ck\ndevice = ck.device()"
+    )
+    return run
+
+
+def test_notebook_launcher_with_constants_and_helpers(notebook, assert_solves):
+    launcher = (
+        "def my_sum(x):\n"
+        "    sums = torch.zeros(1, dtype=torch.float64, device=device)  # not float32\n"
+        "    total[blocks_for(len(x)), BLOCK](x, sums, len(x), 1)\n"
+        "    return sums"
+    )
+    names = notebook(
+        f"%%cuda\n#include <cstdint>\n#include <float.h>\n__device__ uint8_t unused = FLT_MAX > 0;\n{SUM_KERNEL}",
+        "from math import ceil\nBLOCK = 32\nMOST = 2 * ck.properties().sm_count  # two a core",
+        "for BLOCK in (32, 64):\n    pass",
+        "def blocks_for(n):\n    return min(MOST, ck.cdiv(n, BLOCK), ceil(n / 2))",
+        launcher,
+    )
+    submission = ck.export(names["my_sum"], "sum")
+    assert launcher in submission.text
+    assert "# two a core" in submission.text
+    module = assert_solves(submission.path, "sum")
+    assert module.BLOCK == 64
+    assert module.gpu_properties().sm_count * 2 == module.MOST
+
+
+def test_notebook_triton_kernel_with_helper_and_autotuner(notebook, assert_solves):
+    names = notebook(
+        "ONE = tl.constexpr(1)\nconfigs = []\nfor size in (512, 1024):\n    configs.append(triton.Config({'B': size}))",
+        "@triton.jit\ndef plus(a, b):\n    return a + b * ONE",
+        "@triton.jit\ndef add(a, b, out, n, B: tl.constexpr):\n"
+        "    i = tl.program_id(0) * B + tl.arange(0, B)\n"
+        "    tl.store(out + i, plus(tl.load(a + i, i < n), tl.load(b + i, i < n)), i < n)",
+        "tuned = triton.autotune(configs, key=['n'])(add)",
+        "def my_add(a, b, out=None):\n"
+        "    return tuned[lambda meta: (triton.cdiv(len(a), meta['B']),)](a, b, out, len(a))",
+    )
+    submission = ck.export(names["my_add"], "vectoradd_v2")
+    assert "nvrtc" not in submission.text
+    assert_solves(submission.path, "add")
+
+
+def test_templates_closures_and_dynamic_shared_memory(assert_solves):
+    module = ck.compile(
+        """#include <cuda_fp16.h>
+        namespace mine {
+        template <typename T, int STEP = ONE>
+        __global__ void add(const T* a, const T* b, T* out, size_t n, const int* nothing, bool go) {
+            extern __shared__ float room[];
+            size_t i = (blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x;
+            room[threadIdx.x] = 0;
+            if (i < n && go && !nothing) out[i * STEP] = a[i] + b[i];
+        }}
+        using namespace mine;""",
+        defines={"ONE": 1},
+    )
+
+    def launch(a, b, out, threads):
+        module.add[(ck.cdiv(len(a), 2 * threads), 2), threads, 4 * threads](a, b, out, len(a), None, True)
+
+    assert_solves(ck.export(functools.partial(launch, threads=128), "add").path, "add")
+
+
+def test_scratch_memory_and_caches_start_afresh(assert_solves):
+    mine = from_file(
+        PRELUDE
+        + """
+sums = torch.zeros(1, dtype=torch.float64, device=ck.device())
+plans = {}
+def launch(x, out):
+    if len(x) not in plans:
+        plans[len(x)] = total[ck.properties().sm_count, 64]
+    plans[len(x)](x, sums.zero_(), len(x), 1.0)
+    out.copy_(sums[0])
+"""
+    )
+    mine.launch(torch.ones(9, device=ck.device()), torch.empty((), device=ck.device()))
+    submission = ck.export(mine.launch, "sum")
+    assert "plans = {}" in submission.text
+    assert_solves(submission.path, "sum")
+
+
+def test_helpers_from_the_students_other_file_and_compiling_in_the_launcher(
+    assert_solves, monkeypatch, tmp_path
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("my_helpers.py").write_text("SIZE = 64\ndef blocks(n):\n    return n // SIZE + 1\n")
+    mine = from_file(
+        f"""from __future__ import annotations
+import functools, torch, my_helpers
+from course_kernels import compile
+SOURCE = {SUM_KERNEL!r}
+@functools.cache
+def kernel() -> Undefined:
+    return compile(SOURCE).total
+def custom_kernel(data):
+    sums = data[0].new_zeros((), dtype=torch.float64)
+    kernel()[my_helpers.blocks(len(data[0])), my_helpers.SIZE](data[0], sums, len(data[0]), 1)
+    return sums
+"""
+    )
+    assert_solves(ck.export(mine.custom_kernel, "sum").path, "sum")
+
+
+def test_forbidden_letters_leave_comments_and_own_names(assert_solves):
+    kernel = "// a Streaming sum\n#include <cstdio> /* no iostream */\n" + SUM_KERNEL.replace(
+        "total", "sum_streaming"
+    )
+    mine = from_file(
+        f"""import torch, course_kernels as ck
+module = ck.compile({kernel!r})
+#!POPCORN leaderboard other
+def launch(x, out):
+    '''Works on the default
+    stream.'''
+    upstream = x.new_zeros((), dtype=torch.float64)  # STREAM
+    module.sum_streaming[2, 64](x, upstream, len(x), 1)  # stays
+    out.copy_(upstream)
+"""
+    )
+    submission = ck.export(mine.launch, "sum")
+    assert "stream" not in submission.text.lower() and "other" not in submission.text
+    assert "# stays" in submission.text and "sum_flowing" in repr(submission)
+    assert_solves(submission.path, "sum")
+
+
+@given(st.text(st.sampled_from("\"'\\\n\r\0x{#é"), max_size=30))
+def test_any_text_survives_as_a_literal(text):
+    for body in (f"{text}\n", f"\"\"\"{text}'''\\\n"):
+        assert ast.literal_eval(cuda_text.python_literal(body)) == f"\n{body}"
+
+
+def test_hostile_comment_stays_text(assert_solves):
+    comment = "// \"\"\"; open('owned', 'w'); ''' C:\\new\\x {0} é"
+    mine = from_file(PRELUDE + f"total = ck.compile({comment + SUM_KERNEL!r}).total\n" + LAUNCH)
+    module = assert_solves(ck.export(mine.launch, "sum").path, "sum")
+    assert comment in module.CUDA_SOURCE and not Path("owned").exists()
+
+
+def test_unused_parts_of_headers_are_left_out():
+    header = "#pragma once\n\n__device__ int one() {\n\n  return 1;\n}\n\n__device__ int two() { return one() + 1; }\n\n"
+    header += "__device__ int spare() { return 3; }\n"
+    source = '#include "h.cuh"\n#include "h.cuh"\n__global__ void k(int* x) { *x = two(); }  // not spare'
+    text = cuda_text.flattened(ck.compile(source, headers={"h.cuh": header}))
+    assert text.count("int one()") == 1 and "int spare" not in text and "#include" not in text
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("def launch(x, out):\n with torch.cuda.stream(torch.cuda.Stream()): pass", "default stream"),
+        ("def launch(x, out): print('a stream')", "default stream"),
+        ("def launch(x, out): out.copy_(ck.vector_sum(x))", "part of course_kernels"),
+        ("import matplotlib\ndef launch(x, out): matplotlib.use('agg')", "runners do not have"),
+        ("from tqdm import tqdm\ndef launch(x, out): tqdm(x)", "runners do not have"),
+        ("y = torch.randn(4)\ndef launch(x, out): out.copy_(y.sum())", "the tensor y"),
+        ("y = torch.zeros(4)\ny[0] = 1\ndef launch(x, out): out.copy_(y.sum())", "the tensor y"),
+        ("y = object()\ndef launch(x, out): print(y)", "cannot be written"),
+        ("def launch(x, out): missing(x)", "missing, which is not defined"),
+        ("def launch(x, out):\n import course_kernels", "course_kernels"),
+        ("def launch(x, out, n): pass", r"takes \(x, out, n\)"),
+        ("def launch(x, n): return x", r"takes \(x, n\)"),
+        ("def launch(x): x.sum()", "neither takes `out` nor returns"),
+        ("launch = lambda x: x.sum()", "lambda"),
+        ("launch = total", "kernel alone"),
+        ("exec('def launch(x, out): pass')", "cannot be found"),
+        ("B = 1\ndef launch(x, out, b=B): pass\nB = 2", "B has changed"),
+        ("m = total.module\ndef launch(x, out): m.write('a', x)", "no m.write"),
+        (
+            "k = ck.compile('__constant__ float w[4]; __global__ void k(float* x) { *x = w[0]; }').k\n"
+            "def launch(x, out): k[1, 1](out)",
+            "variable w",
+        ),
+        ("def cdiv(a, b): return 1\ndef launch(x, out): cdiv(1, ck.cdiv(1, 2))", "two different things"),
+        ("import os\ndef launch(x, out): os.system('pip install x')", "kernelguard"),
+    ],
+)
+def test_refusals_say_why_and_write_nothing(code, reason):
+    with pytest.raises(ck.ExportError, match=reason):
+        ck.export(from_file(f"{PRELUDE}{code}\n").launch, "sum")
+    assert not Path("vectorsum_v2.py").exists()
+
+
+def test_library_rung_and_wrong_leaderboard_are_refused():
+    with pytest.raises(ck.ExportError, match=r"cuda\.compute"):
+        ck.export(ck.rung("sum", "cuda_compute"))
+    with pytest.raises(ck.ExportError, match="does not fit histogram_v2"):
+        ck.export(ck.vector_sum, "histogram")
+
+
+def test_a_tensor_left_on_the_cpu_gets_a_note():
+    mine = from_file("import torch\ndef launch(x):\n    return torch.zeros(1) + x.sum()\n")
+    assert "makes a CPU tensor" in repr(ck.export(mine.launch, "sum"))
+
+
+def test_command_never_overwrites_unasked(capsys):
+    from_file(PRELUDE + LAUNCH)
+    original = Path("mine.py").read_text()
+    assert main(["export", "sum", "mine.py", "--gpu", "L4"]) == 0
+    mine = Path("vectorsum_v2.py").read_text()
+    assert mine.startswith("#!POPCORN leaderboard vectorsum_v2\n#!POPCORN gpus L4\n")
+    assert main(["export", "sum", "mine.py:launch", "--gpu", "L4"]) == 0  # the same file again
+    assert main(["export", "sum", "atomic"]) == 1
+    assert "--force" in capsys.readouterr().err and Path("vectorsum_v2.py").read_text() == mine
+    assert main(["export", "sum", "mine.py", "-o", "mine.py", "--force"]) == 1
+    assert Path("mine.py").read_text() == original
+    assert main(["export", "sum", "atomic", "--force"]) == 0
+    assert "sum_atomic" in Path("vectorsum_v2.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["sum", "quick"], "no rung 'quick'"),
+        (["sort"], "not one of"),
+        (["sum", "absent.py"], "No such file"),
+        (["sum", "mine.py:other"], "no function other"),
+        (["all", "atomic"], "takes no rung"),
+    ],
+)
+def test_command_explains_bad_arguments(words, reason, capsys):
+    Path("mine.py").write_text("x = 1\n")
+    assert main(["export", *words]) == 1
+    assert reason in capsys.readouterr().err

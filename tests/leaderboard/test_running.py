@@ -1,0 +1,158 @@
+"""The judge's child process. Without a GPU it is given CPU tensors, and stops where timing would begin."""
+
+import dataclasses
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from course_kernels.cli import main
+from course_kernels.leaderboard import boards, contenders, harness, supervisor, worker
+from course_kernels.leaderboard.verdict import FAILED, LOAD, PASSED, RANKED, TESTS, UNCHECKED
+from course_kernels.measure import timing
+
+SUM = "def custom_kernel(data):\n    return data[0].double().sum()\n"
+
+
+def supervised(text, timeout=None):
+    return supervisor.run(Path("mine.py"), text.encode(), boards.find("sum"), "cpu", timeout=timeout).checks
+
+
+def in_process(text, problem, monkeypatch):
+    """The worker's events, with a small ranked size and a clock that always reads 7."""
+
+    def time_gpu(fn, *, repeats, budget, prepare, verify):
+        for _ in range(5):
+            result = fn(*prepare())
+            if verify:
+                verify(result)
+        return timing.Timing((7.0,))
+
+    monkeypatch.setattr(timing, "time_gpu", time_gpu)
+    board = boards.find(problem)
+    Path(worker.SUBMISSION).write_text(text)
+    events = []
+    trial = worker.Trial(
+        dataclasses.replace(board, benchmarks=board.tests[:1]), "cpu", 0, lambda **e: events.append(e)
+    )
+    trial.run(Path(worker.SUBMISSION).resolve())
+    return events
+
+
+@pytest.mark.parametrize(
+    ("problem", "body"),
+    [
+        ("sum", "return data[0].double().sum()"),
+        ("add", "return torch.add(data[0], data[1], out=data[2]) + 0 * data[0].zero_()"),
+        ("histogram", "return data[1].copy_(torch.bincount(data[0], minlength=256))"),
+    ],
+)
+def test_right_submission_is_timed_beside_ours_and_torch(problem, body, monkeypatch):
+    text = (
+        "import torch\nfrom task import input_t, output_t\nfrom utils import DeterministicContext\n"
+        f"def custom_kernel(data: input_t) -> output_t:\n    with DeterministicContext():\n        {body}\n"
+    )
+    events = in_process(text, problem, monkeypatch)
+    assert [event["status"] for event in events if "ended" in event] == [PASSED] * 3
+    assert len([event for event in events if "timed" in event]) == 3
+
+
+@pytest.mark.parametrize(
+    ("problem", "text", "stage", "status", "reason"),
+    [
+        ("sum", "def custom_kernel(data): return data[0][:1024].sum()", TESTS, FAILED, "3 of 5 wrong"),
+        ("sum", "def custom_kernel(data): return data[1].copy_(data[0].sum())", TESTS, FAILED, "shape (1,)"),
+        ("sum", "def custom_kernel(data): pass", TESTS, FAILED, "NoneType"),
+        ("sum", "def custom_kernel(data):\n    1 / 0", TESTS, FAILED, "line 2, in custom_kernel: 1 / 0"),
+        (
+            "sum",
+            "def custom_kernel(data):\n    import course_kernels",
+            TESTS,
+            FAILED,
+            "runners have no module",
+        ),
+        ("sum", "raise SystemExit(0)", LOAD, FAILED, "SystemExit"),
+        ("sum", "import tinygrad.absent", LOAD, UNCHECKED, "tinygrad"),
+        ("sum", "custom_kernel = 3", LOAD, FAILED, "no function"),
+        (
+            "histogram",
+            "def custom_kernel(data): return data[1].add_(data[0].bincount(minlength=256))",
+            *(TESTS, FAILED, "5 of 5 wrong"),
+        ),
+        (
+            "sum",
+            "seen = []\ndef custom_kernel(data):\n    seen.append(data[0].double().sum())\n    return seen[:7][-1]",
+            *(RANKED, FAILED, "fresh input number 3"),
+        ),
+    ],
+)
+def test_faults_end_the_run_at_their_stage(problem, text, stage, status, reason, monkeypatch):
+    last = in_process(text, problem, monkeypatch)[-1]
+    assert (last["ended"], last["status"]) == (stage, status)
+    assert reason in last["detail"]
+
+
+def test_crash_is_a_verdict_and_noise_does_no_harm():
+    text = "import ctypes\nprint('x' * 3_000_000)\ndef custom_kernel(data):\n    ctypes.string_at(0)\n"
+    checks = supervised(text)
+    assert checks[LOAD].status == PASSED and checks[TESTS].status == FAILED
+    assert "Segmentation fault" in checks[TESTS].detail and "line 4" in checks[TESTS].detail
+    assert len(checks[TESTS].detail) < 2000
+
+
+def test_a_quiet_exit_is_no_pass_and_files_beside_it_are_not_found():
+    Path("sibling.py").write_text("")
+    checks = supervised("import os\ntry:\n    import sibling\nexcept ImportError:\n    os._exit(0)\n" + SUM)
+    assert checks[LOAD].status == FAILED and "status 0" in checks[LOAD].detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_hang_is_stopped_with_the_compilers_that_it_started(tmp_path):
+    record = tmp_path / "pid"
+    text = (
+        "import subprocess, pathlib\nchild = subprocess.Popen(['sleep', '600'], process_group=0)\n"
+        f"pathlib.Path({str(record)!r}).write_text(str(child.pid))\n"
+        "def custom_kernel(data):\n    while True: pass\n"
+    )
+    checks = supervised(text, timeout=2)
+    assert checks[TESTS].status == FAILED and "time limit of 2 s, at N = 1,023" in checks[TESTS].detail
+    status = Path("/proc", record.read_text(), "stat")
+    assert not status.exists() or status.read_text().split()[2] in "ZX"
+
+
+def test_a_killed_builds_lock_is_cleared():
+    with harness.build_settings(Path("mine.py")) as settings:
+        lock = Path(settings["TORCH_EXTENSIONS_DIR"], "extension", "lock")
+        lock.parent.mkdir()
+        lock.touch()
+    with harness.build_settings(Path("mine.py")):
+        assert lock.parent.exists() and not lock.exists()
+
+
+def test_bench_gives_submissions_the_servers_shapes(monkeypatch):
+    monkeypatch.setattr(contenders.gpu, "require", lambda: None)
+    Path("add.py").write_text(
+        "#!POPCORN leaderboard vectoradd_v2\ndef custom_kernel(data):\n"
+        "    assert data[0].shape == (3, 3)\n    return data[0] + data[1]\n"
+    )
+    before = dict(os.environ)
+    call = contenders.load_submissions([Path("add.py")], [])["add"]["add.py"]
+    assert torch.equal(call(torch.ones(9), torch.ones(9), out=torch.empty(9)), torch.full((9,), 2.0))
+    with pytest.raises(RuntimeError, match=r"add\.py raised AssertionError"):
+        call(torch.ones(4), torch.ones(4), out=torch.empty(4))
+    assert dict(os.environ) == before
+
+
+def test_bench_needs_the_problem_of_a_file_without_a_header(capsys):
+    Path("bare.py").write_text(SUM)
+    assert main(["bench", "--submission", "bare.py"]) == 1
+    assert "name its problem" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+def test_bench_times_a_submission(capsys):
+    Path("bare.py").write_text(SUM)
+    assert main(["bench", "sum", "--rungs", "--sizes", "4096", "--submission", "bare.py"]) == 0
+    assert "bare.py" in capsys.readouterr().out
