@@ -17,11 +17,13 @@ _FLOATS = """
 #endif
 """
 
+# nvcc has these without any include.
+PREDEFINED = (
+    ("INFINITY", "__builtin_bit_cast(float,0x7f800000)"),
+    ("NAN", "__builtin_bit_cast(float,0x7fffffff)"),
+)
+
 _MATH = """
-#ifndef INFINITY
-#define INFINITY __int_as_float(0x7f800000)
-#define NAN __int_as_float(0x7fffffff)
-#endif
 #define M_PI 3.14159265358979323846
 #define M_E 2.71828182845904523536
 namespace std {

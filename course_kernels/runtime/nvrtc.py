@@ -10,7 +10,7 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
-from course_kernels.runtime.headers import STANDARD_HEADERS
+from course_kernels.runtime.headers import PREDEFINED, STANDARD_HEADERS
 from course_kernels.simulator import SOURCE_NAME
 
 Pairs = tuple[tuple[str, str], ...]
@@ -67,6 +67,7 @@ def build(
     """Compile for `target`, such as "sm_90" or "compute_80". `expressions` name templates to instantiate."""
     options = [f"--gpu-architecture={target}", "--std=c++17", "-lineinfo", "-default-device"]
     options += [f"-I{directory}" for directory in include_directories()]
+    options += [f"-D{name}={value}" for name, value in PREDEFINED]
     if _SLOW_HEADERS.search(source):
         options += ["--pch", f"--pch-dir={_precompiled_headers().name}", "--pch-messages=false"]
     # Not -D options: those would also rewrite NVRTC's own headers, which use short names such as T.

@@ -32,6 +32,12 @@ def test_the_usual_includes(device):
     assert x.tolist() == [torch.finfo().max, 7, torch.finfo().min]
 
 
+def test_infinity_needs_no_include(device):
+    x = torch.zeros(1, device=device)
+    ck.compile("constexpr float LOW = -INFINITY; __global__ void k(float* x) { *x = LOW; }").k[1, 1](x)
+    assert x.item() == -torch.inf
+
+
 def test_host_code_gets_advice():
     with pytest.raises(ck.CompileError, match="Only device code"):
         ck.compile("#include <iostream>")
@@ -45,7 +51,7 @@ def test_source_as_saved_on_windows():
     "source",
     [
         'extern "C" __global__ void k(const float* __restrict__ x, int n) {}',
-        'extern "C" {\n__global__ void __launch_bounds__(64) k(float const *x, /* size, */ const int n) {}\n}',
+        'extern "C" {\n__global__ void __launch_bounds__(64) k(float const *x, /* a, */ const int n) {}\n}',
         "namespace mine { typedef float real; static __global__ void k(const real x[], int n = 3) {} }",
     ],
 )

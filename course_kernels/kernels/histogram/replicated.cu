@@ -46,7 +46,7 @@ histogram_replicated(const unsigned char* x, unsigned long long* counts, long lo
     for (int k = 0; k < BINS * COPIES / 4; k += THREADS) four_counters[k + threadIdx.x] = {0, 0, 0, 0};
     __syncthreads();
 
-    if (__any_sync(FULL_WARP, ticket == first_ticket)) {
+    if (threadIdx.x >= THREADS - 32 && __any_sync(FULL_WARP, ticket == first_ticket)) {
         for (int bin = 0; bin < BINS; bin += 32) counts[bin + lane] = 0;
         __syncwarp();
         if (gatekeeper) gate->open(ticket + gridDim.x);
