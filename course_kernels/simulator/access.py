@@ -25,6 +25,7 @@ class Site:
     count: int  # of elements in a vector
     width: int  # in bytes, of all elements
     is_strong: bool  # meant to be seen by, or to see, other threads
+    is_block_scoped: bool = False
     only_copies: bool = False  # some of what it loads is only stored again, as a struct's padding is
 
 

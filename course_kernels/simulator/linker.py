@@ -93,12 +93,10 @@ class Routine:
         elif block.loop:
             code.gaps = [gap for test in block.loop.tests if (gap := gap_of(Decoder(self, test)))]
         code.steps = [decode(d) for d in decoders if d.instruction.name not in ("bra", "ret", "exit")]
-        for load in block.instructions:
-            if selection := self.speculative.get(load):
-                index = block.instructions.index(selection.instruction)
-                code.steps[index] = with_late_check(
-                    Decoder(self, load), selection.condition, code.steps[index]
-                )
+        for load, (selection, condition) in self.speculative.items():
+            if selection in block.instructions:
+                index = block.instructions.index(selection)
+                code.steps[index] = with_late_check(Decoder(self, load), condition, code.steps[index])
         return code
 
 
@@ -115,7 +113,7 @@ class Kernel:
         shared = {number: variable for item in routines for number, variable in item.shared.items()}
         dynamic = shared.pop(memory.DYNAMIC_SHARED, None)
         self.dynamic_shared_name = ptx.source_name(dynamic.name) if dynamic else "shared memory"
-        self.static_shared_bytes = sum(variable.size for variable in shared.values())
+        self.static_shared_bytes: int = sum(variable.size for variable in shared.values())
         self.stack_bytes = sum(item.frame_size for item in routines)
         bound = re.search(r"\.(?:max|req)ntid\s+([\d,\s]+)", routine.function.directives)
         self.max_threads = prod(map(int, bound[1].split(","))) if bound else None

@@ -69,7 +69,9 @@ def race(
     element: Element, now: Party, before: Party, distance: int, contended: bool, names: Names
 ) -> Finding:
     """`distance` is 0 within a warp, 1 within a block and 2 between blocks."""
-    if contended and (now.line == before.line or before.verb == "writes"):
+    if now.verb == before.verb == UPDATES:
+        advice = "An atomic with _block in its name is atomic only within its block: leave the suffix out."
+    elif contended and (now.line == before.line or before.verb == "writes"):
         advice = (
             "Several threads write this element, so updates get lost. Combine them with an atomic such as "
             "atomicAdd, or give each thread an element of its own."
@@ -161,8 +163,8 @@ def absent_lane(
 ) -> Finding:
     message = (
         f"{names.start(waiting)} uses the mask {mask:#010x}, which names {names(absent)}, but that thread "
-        f"does not come here: it waits on line {other_line}. Keep the whole warp in the loop or branch, or "
-        "compute the mask with __ballot_sync before the lanes part."
+        f"does not come here: it has gone on to line {other_line}. Keep the whole warp in the loop or "
+        "branch, or compute the mask with __ballot_sync before the lanes part."
     )
     return Finding("mask", line, message, (waiting, absent), other_line)
 

@@ -64,6 +64,14 @@ class _Check:
                 suspects, stamps = suspects[racing], stamps[racing]
             self.report(suspects, stamps, "reads" if are_reads else messages.UPDATES)
 
+    def against_other_blocks(self, atomics: Visitors) -> None:
+        self.prepare(atomics)
+        size = self.ordering.block_size
+        for name in (atomics.other, atomics.latest):
+            suspects, stamps = self._unordered(name, False)
+            foreign = (stamps & THREAD_MASK) // size != self.per_piece(self.group.threads)[suspects] // size
+            self.report(suspects[foreign], stamps[foreign], messages.UPDATES)
+
     def _unordered(self, table: str, were_reads: bool) -> tuple[np.ndarray, np.ndarray]:
         pieces = self.pieces
         if table not in self.shadow.tables:
@@ -197,3 +205,8 @@ def check_atomic(access: Access, turns: np.ndarray | None, reads: bool) -> None:
     for visitors in recent:
         check.against(visitors)
     check.join(shadow.atomics)
+    if not shadow.is_shared and access.site.is_block_scoped:
+        check.join(shadow.block_atomics)
+        _Check(access, check.verb).against_other_blocks(shadow.atomics)
+    elif shadow.block_atomics.time:
+        _Check(access, check.verb).against_other_blocks(shadow.block_atomics)

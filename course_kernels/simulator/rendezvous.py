@@ -83,7 +83,8 @@ class Rendezvous:
         self.wave.is_in_order = False
         in_warp = [stop for stop in stops if stop.sync.is_warp_wide]
         if in_warp:
-            self._report_absent_lane(in_warp[0])
+            group = in_warp[0].group
+            self._report_absent_lane(in_warp[0], self._missing(group, in_warp[0].sync.mask(group)))
         elif all(kind != "barrier" for kind, _ in self.findings.found):  # one slip offsets all later barriers
             self._report_other_barrier(stops[0])
         chosen = in_warp[:1] or [
@@ -92,26 +93,34 @@ class Rendezvous:
         return self._let_go(chosen, [np.True_] * len(chosen))
 
     def check_bypass(self, group: Group, block: BasicBlock) -> None:
-        """Lanes that run the code after a barrier at which their block waits have skipped it."""
+        """Lanes that run the code after a place where others wait for them have skipped it."""
         if not self.wave.is_in_order or block.order < 0 or block.ending in ("sync", "return"):
             return
         for stop in self.stops.values():
-            sync = stop.sync
-            if sync.is_warp_wide or self.findings.has("barrier", stop.line):
-                continue
-            frame, barrier = stop.group.frame, stop.block
+            frame, place = stop.group.frame, stop.block
             while frame is not group.frame and frame.caller and frame.call:
-                barrier = frame.call
+                place = frame.call
                 frame = frame.caller
-            if frame is group.frame and block in barrier.later and block.instructions:
+            if frame is not group.frame or block not in place.later or not block.instructions:
+                continue
+            if self.findings.has("mask" if stop.sync.is_warp_wide else "barrier", stop.line):
+                continue
+            if stop.sync.is_warp_wide:
+                present = np.zeros(self.wave.size // WARP, np.uint32)
+                present[group.warp] = group.present
+                missing = stop.sync.mask(stop.group) & present[stop.group.warp]
+                if missing.any() and not self._is_early_return(place, block):
+                    work = [item for item in block.instructions if item.name not in ("ret", "bra")]
+                    self._report_absent_lane(stop, missing, (work or block.instructions)[-1].line)
+            else:
                 _, waiting, passing = np.intersect1d(stop.group.block, group.block, return_indices=True)
-                if len(waiting) and not self._is_early_return(barrier, block):
+                if len(waiting) and not self._is_early_return(place, block):
                     self._report_barrier(stop, waiting[0], group.threads[passing[0]], None)
 
-    def _is_early_return(self, barrier: BasicBlock, block: BasicBlock) -> bool:
+    def _is_early_return(self, skipped: BasicBlock, block: BasicBlock) -> bool:
         """The compiler merges `{ out[i] = 0; return; }` with a later store: only the source tells."""
-        lines, end = self.wave.launch.report.source.split("\n"), barrier.instructions[-1].line
-        for fork in forks_around(barrier, block):
+        lines, end = self.wave.launch.report.source.split("\n"), skipped.instructions[-1].line
+        for fork in forks_around(skipped, block):
             text = "\n".join(lines[fork.instructions[-1].line - 1 : end - 1])
             if re.search(r"\breturn\s*;", re.sub(r"//.*", "", text)):
                 return True
@@ -139,12 +148,15 @@ class Rendezvous:
                 return [np.True_]
             places, mask = [slice(None)], sync.mask(team)  # type: ignore[list-item]
         if sync.is_warp_wide:
-            complete = mask & wave.alive_masks[team.warp] & ~team.present == 0
+            complete = self._missing(team, mask) == 0
         else:
             alive = np.bitwise_count(wave.alive_masks).reshape(wave.blocks, -1).sum(axis=1)
             arrived = np.bincount(team.block, minlength=wave.blocks)
             complete = arrived[team.block] >= alive[team.block]
         return [complete[place] for place in places]
+
+    def _missing(self, team: Group, mask: Value) -> np.ndarray:
+        return mask & self.wave.alive_masks[team.warp] & ~team.present
 
     def _let_go(self, stops: list[Stop], complete: list[Value]) -> bool:
         going = []
@@ -199,16 +211,14 @@ class Rendezvous:
                     messages.unequal_masks(line, (int(masks[index]), int(theirs[index])), pair, names)
                 )
 
-    def _report_absent_lane(self, stop: Stop) -> None:
-        group, thread = stop.group, self.findings.thread
-        mask = group.spread(stop.sync.mask(group))[0]
-        missing = mask & self.wave.alive_masks[group.warp[0]] & ~group.present[0]
-        absent = group.warp[0] * WARP + _lowest_lane(missing)
-        where = next((other.line for other in self.stops.values() if absent in other.group.lanes), stop.line)
-        waiting, missed = thread(group.threads[0]), thread(self.wave.first_thread + absent)
-        self.findings.add(
-            messages.absent_lane(stop.line, int(mask), waiting, missed, where, self.findings.names)
-        )
+    def _report_absent_lane(self, stop: Stop, missing: np.ndarray, where: int | None = None) -> None:
+        """`missing` has, for each waiting lane, the lanes of its mask that will not come."""
+        group, thread, index = stop.group, self.findings.thread, np.flatnonzero(missing)[0]
+        mask = int(group.spread(stop.sync.mask(group))[index])
+        absent = group.warp[index] * WARP + _lowest_lane(missing[index])
+        where = where or next((s.line for s in self.stops.values() if absent in s.group.lanes), stop.line)
+        waiting, missed = thread(group.threads[index]), thread(self.wave.first_thread + absent)
+        self.findings.add(messages.absent_lane(stop.line, mask, waiting, missed, where, self.findings.names))
 
     def _report_other_barrier(self, stop: Stop) -> None:
         for other in self._sorted()[1:]:

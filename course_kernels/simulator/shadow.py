@@ -45,6 +45,7 @@ class Shadow:
         self.piece = 0
         self.tables: dict[str, np.ndarray] = {}
         self.reads, self.atomics = Visitors("read"), Visitors("atomic")
+        self.block_atomics = Visitors("block atomic")  # those among the atomics whose scope is one block
         self.write_time = 0
         self.has_padding = False
 

@@ -25,7 +25,11 @@ def selection_of(load: Instruction, block: BasicBlock) -> Selection | None:
     if load.operands[1].items[0].kind != "symbol":  # only a fixed address is known to be safe
         return None
     derived, found = set(load.writes), None
-    for instruction in block.instructions[block.instructions.index(load) + 1 :]:
+    following = block.instructions[block.instructions.index(load) + 1 :]
+    while block.ending == "jump" and block.successors[0].ending not in ("sync", "latch"):
+        block = block.successors[0]
+        following += block.instructions
+    for instruction in following:
         if derived.isdisjoint(instruction.reads):
             derived.difference_update(instruction.writes)
             continue

@@ -13,6 +13,7 @@ from .findings import unravel
 from .lanes import LANE_BITS, WARP, Group, Value
 from .memory import Region
 from .ordering import Ordering
+from .ptx import Instruction
 from .report import Dim3
 from .undefined import Undefined
 
@@ -63,6 +64,7 @@ class Wave:
         self.ordering = Ordering(self)
         self.undefined = Undefined()
         self.recorder = launch.recorder_for(first_block)
+        self.unchecked_loads: dict[Instruction, np.ndarray] = {}  # which lanes have made a speculative load
         self.shared: dict[int, Region] = {}
         self.stack: Region | None = None
         self._alive_masks: np.ndarray | None = None

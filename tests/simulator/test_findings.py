@@ -128,6 +128,12 @@ def test_an_atomic_races_with_a_plain_store_from_another_block(grid):
     assert "Blocks run in any order" in only_finding(trace(source, grid, 256, ints(1)), "race").message
 
 
+def test_a_block_atomic_is_atomic_only_within_its_block():
+    source = "__global__ void k(int* out, int cells) { atomicAdd_block(out + blockIdx.x % cells, 1); }  // <-"
+    assert trace(source, 4, 64, ints(4), 4).findings == []
+    assert "_block" in only_finding(trace(source, 4, 64, ints(4), 3), "race").message
+
+
 def test_overlapping_arguments_race_but_the_same_tensor_twice_does_not():
     source = "__global__ void k(const int* a, int* b) { b[threadIdx.x] = a[threadIdx.x] + 1; }  // <-"
     x = ints(65)
@@ -443,7 +449,9 @@ __global__ void k(const int* x, int* counts, int n) {
 }"""
 
 
-@pytest.mark.parametrize("after", ["__syncthreads()", "counts[1] = __match_any_sync(0xffffffff, n)"])
+@pytest.mark.parametrize(
+    "after", ["__syncthreads()", "counts[1] = __match_any_sync(~0u, n)", "counts[1] = n"]
+)
 def test_a_full_mask_with_lanes_that_wait_elsewhere(after):
     finding = only_finding(trace(RAGGED_MATCH, 1, 64, ints(100), ints(2), 100, AFTER=after), "mask")
     assert finding.other_line == 7

@@ -37,7 +37,14 @@ class Request:
             decoder.instruction.writes
         )
         self.site = Site(
-            decoder.instruction, kind, dtype, count, count * dtype.itemsize, is_strong, only_copies
+            decoder.instruction,
+            kind,
+            dtype,
+            count,
+            count * dtype.itemsize,
+            is_strong,
+            scope == "block",
+            only_copies,
         )
         self.address = address_reader(decoder, address, self.space)
 
@@ -126,6 +133,10 @@ def _read_uniform(site: Site, group: Group, address: int) -> np.ndarray | None:
     return np.frombuffer(region.data, site.dtype, site.count, address - region.base)
 
 
+def _unchecked(group: Group, site: Site) -> np.ndarray:
+    return group.wave.unchecked_loads.setdefault(site.instruction, np.zeros(group.wave.size, bool))
+
+
 def _load(decoder: Decoder) -> Step:
     request = Request(decoder, "load", decoder.operands[1])
     site, address = request.site, request.address
@@ -134,6 +145,8 @@ def _load(decoder: Decoder) -> Step:
 
     def step(group: Group) -> None:
         addresses = address(group)
+        if not is_certain:
+            _unchecked(group, site)[group.lanes] = True
         columns = _read_uniform(site, group, int(addresses)) if is_certain and not addresses.ndim else None
         if columns is None:
             cells = read_cells(site, group, request.accesses(group, addresses), is_certain)
@@ -151,7 +164,9 @@ def with_late_check(load: Decoder, condition: Operand, selection: Step) -> Step:
     request, keeps = Request(load, "load", load.operands[1]), load.read(condition, "pred")
 
     def step(group: Group) -> None:
-        keepers = group.subset(group.spread(keeps(group)))
+        unchecked = _unchecked(group, request.site)
+        keepers = group.subset(unchecked[group.lanes] & keeps(group))
+        unchecked[group.lanes] = False
         if keepers.size:
             for access in resolve(request.site, keepers, keepers.spread(request.address(group))):
                 if access.is_checked:
