@@ -19,16 +19,17 @@ from course_kernels.plots.canvas import (
     WASTED,
     Canvas,
     sheet,
+    shortened,
 )
 from course_kernels.plots.selection import VERBS, Line, Request
 from course_kernels.plots.values import number_text, readable
 from course_kernels.simulator import Report
-from course_kernels.simulator.listing import count
+from course_kernels.simulator.listing import count, figure_text
 
 SECTOR = 32
 _LANE_WIDTH = SPAN / WARP
 _GAP_SLOTS, _MAX_SHARED_SLOTS = 0.5, 34
-_TALL_QUEUE = 12
+_PADDING = 0.035  # inches between a sector and the edge of its slot
 
 
 def draw_accesses(
@@ -38,7 +39,7 @@ def draw_accesses(
     *,
     block: int | None = None,
     array: str | None = None,
-    requests: int = 3,
+    requests: int = 4,
 ) -> style.Picture:
     """Draw one warp's requests on one line: lanes above, the 32-byte sectors that they touch below.
 
@@ -47,23 +48,22 @@ def draw_accesses(
     number or a piece of the line's text; `requests` is the most to stack.
     """
     selection.check(report, block, warp)
-    found = selection.requests_in(report, "global")
-    found += [request for request in selection.requests_in(report, "shared") if _is_atomic(request)]
-    found = selection.narrow(report, found, "global access or atomic", _interest, line, array, block, warp)
+    found = selection.requests_in(report, "global", block)
+    found += [request for request in selection.requests_in(report, "shared", block) if _is_atomic(request)]
+    found = selection.narrow(report, found, "global access or atomic", _interest, line, array, warp)
     worst = max(found, key=_badness)
     if any(map(_is_atomic, found)) and not worst.faults:
         found = list(filter(_is_atomic, found))
         worst = max(found, key=_badness)
     as_queues = _is_atomic(worst) and not worst.faults
-    if as_queues and _longest_queue(worst) > _TALL_QUEUE and requests == 3:
-        requests = 1
     shown = selection.first_and_worst(found, requests, _badness)
     describe = _describe_queues if as_queues else _describe_sectors
     title = describe(worst)
-    if not worst.faults and any(describe(request) != title for request in shown):
+    if not worst.faults and any(_is_better(request, worst) for request in shown):
         title = f"At worst, {title}"
     with sheet(report, title, f"block {worst.event.block}, warp {worst.warp}", worst.event.line) as canvas:
-        for request, strip in zip(shown, _strips(shown), strict=True):
+        strips = _strips(shown)
+        for request, strip in zip(shown, strips, strict=True):
             number = next(number for number, item in enumerate(found, 1) if item is request)
             event = request.event
             size = "" if as_queues else f", {count(event.width, 'byte')} a lane"
@@ -76,13 +76,12 @@ def draw_accesses(
         if as_queues:
             canvas.legend({"lane served first": ACTIVE, "lane that waits its turn": WAITING})
         else:
-            legend = {
-                "bytes asked for": ACTIVE,
-                "bytes moved for nothing": WASTED,
-                "sector left alone": EMPTY,
-            }
+            legend = {"bytes asked for": ACTIVE, "bytes moved for nothing": WASTED}
+            if any(len(strip.slots) > len(_touched(item)) for item, strip in zip(shown, strips, strict=True)):
+                legend["sector left alone"] = EMPTY
             canvas.legend(legend | ({"bad access": FAULTY} if worst.faults else {}))
-            canvas.note("Memory moves in whole sectors of 32 bytes, each drawn as one outlined box.")
+            cuts = " Untouched stretches between them are left out." * any(strip.cuts for strip in strips)
+            canvas.note(f"Memory moves in whole sectors of 32 bytes, each drawn as one outlined box.{cuts}")
         if len(shown) < len(found):
             canvas.note(f"This warp makes {selection.of_total(report, len(found), 'request')} on this line.")
     return canvas.show()
@@ -94,6 +93,10 @@ def _is_atomic(request: Request) -> bool:
 
 def _sectors(addresses: dict[int, int], width: int) -> set[int]:
     return {(address + end) // SECTOR for address in addresses.values() for end in (0, width - 1)}
+
+
+def _touched(request: Request) -> set[int]:
+    return _sectors(request.addresses | request.faults, request.event.width)
 
 
 def _used_share(request: Request) -> float:
@@ -110,7 +113,11 @@ def _badness(request: Request) -> tuple[float, ...]:
     if _is_atomic(request):
         return bool(request.faults), _longest_queue(request) - 1, 0
     sectors = len(_sectors(request.addresses, request.event.width))
-    return bool(request.faults), 0, int(sectors * (1 - _used_share(request)) + 0.25) * (sectors > 1)
+    return bool(request.faults), 0, sectors * (1 - _used_share(request)) if sectors > 1 else 0
+
+
+def _is_better(request: Request, worst: Request) -> bool:
+    return _longest_queue(request) < _longest_queue(worst) or _used_share(request) > _used_share(worst)
 
 
 def _interest(requests: list[Request]) -> tuple[float, ...]:
@@ -120,20 +127,21 @@ def _interest(requests: list[Request]) -> tuple[float, ...]:
     is_read_too = any(request.event.kind == "load" for request in requests)
     is_busy = any(len(request.addresses) > 1 for request in requests)
     is_shared = any(request.event.space == "shared" for request in requests)
-    return faulty, waiting > 0, is_shared, counts_data, int(wasted).bit_length(), is_busy, is_read_too
+    return faulty, waiting > 0, is_shared, counts_data, int(wasted + 0.25).bit_length(), is_busy, is_read_too
 
 
 def _describe_sectors(request: Request) -> str:
     event = request.event
     if request.faults:
-        first = min(request.faults.values())
-        lanes = f"Lane{'s' * (len(request.faults) > 1)} {selection.ranges(request.faults)}"
-        if _is_inside(request, first):
-            return f"{lanes}: misaligned, since a {event.width}-byte access must start at a multiple of {event.width}"
-        return f"{lanes}: out of bounds, since {event.array} has {count(event.length, 'element')}"
-    sectors = count(len(_sectors(request.addresses, event.width)), "sector")
+        several = len(request.faults) > 1
+        verb = VERBS[event.kind].removesuffix("s" * several)
+        start = f"Lane{'s' * several} {selection.ranges(request.faults)} {verb}"
+        if _is_inside(request, min(request.faults.values())):
+            return f"{start} {event.width} bytes at an address that is no multiple of {event.width}"
+        return f"{start} out of bounds: {event.array} has {count(event.length, 'element')}"
+    lanes, sectors = count(len(request.addresses), "lane"), count(len(_touched(request)), "sector")
     moved = "fetched" if event.kind == "load" else "moved"
-    return f"{count(len(request.addresses), 'lane')}, {sectors}: {_used_share(request):.0%} of the bytes {moved} are used"
+    return f"{lanes}, {sectors}: {figure_text(100 * _used_share(request))}% of the bytes {moved} are used"
 
 
 def _is_inside(request: Request, address: int) -> bool:
@@ -163,14 +171,17 @@ class Strip:
     def x(self, position: float) -> float:
         return LEFT + (SPAN - self.length * self.scale) / 2 + position * self.scale
 
-    def x_of(self, address: float) -> float:
-        return self.x(self.slots[int(address // SECTOR)] + address % SECTOR / SECTOR)
+    @property
+    def sector_width(self) -> float:
+        return self.scale - 2 * min(_PADDING, self.scale / 8)
+
+    def x_of(self, address: int) -> float:
+        centre = self.x(self.slots[address // SECTOR] + 0.5)
+        return centre + (address % SECTOR / SECTOR - 0.5) * self.sector_width
 
 
 def _strip(requests: list[Request]) -> Strip:
-    touched: set[int] = set()
-    for request in requests:
-        touched |= _sectors(request.addresses | request.faults, request.event.width)
+    touched = set().union(*map(_touched, requests))
     strip, ordered = Strip({}, [], 0), sorted(touched)
     for previous, sector in zip([ordered[0] - 1, *ordered], ordered, strict=False):
         if sector - previous > 2:
@@ -201,15 +212,15 @@ def _draw_sectors(canvas: Canvas, request: Request, strip: Strip) -> None:
     canvas.label(memory + height / 2, "sectors")
     canvas.label(memory + height + 0.11, f"index in {event.array}", color=style.GREY)
     moved = _sectors(request.addresses, event.width)
-    for sector, slot in strip.slots.items():
-        left, right = strip.x(slot), strip.x(slot + 1)
-        canvas.box(left, memory, strip.scale, height, WASTED if sector in moved else EMPTY)
+    for sector in strip.slots:
+        left = strip.x_of(sector * SECTOR)
+        canvas.box(left, memory, strip.sector_width, height, WASTED if sector in moved else EMPTY)
         if sector in moved:
-            low, high = memory - 0.015, memory + height + 0.015
-            canvas.line([(left, low), (right, low), (right, high), (left, high), (left, low)], style.INK, 1.0)
+            left, right, low, high = left - 0.005, left + strip.sector_width + 0.005, memory, memory + height
+            canvas.line([(left, low), (right, low), (right, high), (left, high), (left, low)], style.INK, 0.6)
     for cut in strip.cuts:
         canvas.text(strip.x(cut), memory + height / 2, "…", min(9, strip.scale * 32), color=style.GREY)
-    width = event.width / SECTOR * strip.scale
+    width = event.width / SECTOR * strip.sector_width
     everyone = request.addresses | request.faults
     for lane in range(WARP):
         look = FAULTY if lane in request.faults else ACTIVE if lane in everyone else IDLE
@@ -219,7 +230,10 @@ def _draw_sectors(canvas: Canvas, request: Request, strip: Strip) -> None:
             canvas.box(x, memory, width, height, look)
             canvas.line([(LEFT + (lane + 0.5) * _LANE_WIDTH, top + 0.2), (x + width / 2, memory)], look.fill)
     starts = sorted({*everyone.values()})
-    labels = [(strip.x_of(address) + min(width / 2, 0.1), str(request.index(address))) for address in starts]
+    labels = [
+        (strip.x_of(address) + width / 2 * min(1, event.itemsize / event.width), str(request.index(address)))
+        for address in starts
+    ]
     canvas.ticks(memory + height + 0.11, labels)
     canvas.y = memory + height + 0.3
 
@@ -228,21 +242,53 @@ def _draw_queues(canvas: Canvas, request: Request, report: Report) -> None:
     queues: dict[int, list[int]] = {}
     for lane, address in sorted(request.addresses.items(), key=lambda item: item[::-1]):
         queues.setdefault(address, []).append(lane)
-    depth = _longest_queue(request)
-    height = 0.19 if depth <= _TALL_QUEUE else 0.125
-    width, floor = min(0.6, SPAN / len(queues)), canvas.y + 0.05 + depth * height
-    adds = "add" in request.event.opcode.split(".") and "f16" not in request.event.opcode
-    canvas.label(floor - height / 2, "lanes")
-    canvas.label(floor + 0.16, f"index in\n{request.event.array}")
-    if adds:
+    counters = [str(request.index(address)) for address in queues]
+    amounts = []
+    if "add" in request.event.opcode.split(".") and "f16" not in request.event.opcode:
+        added = [
+            readable(np.array([request.values[lane] for lane in lanes]), report) for lanes in queues.values()
+        ]
+        amounts = [number_text(float(values.sum())) for values in added]
+    draw = _draw_queues_across if len(queues) <= _longest_queue(request) else _draw_queues_upward
+    draw(canvas, str(request.event.array), list(queues.values()), counters, amounts)
+
+
+def _draw_queues_across(
+    canvas: Canvas, array: str, queues: list[list[int]], counters: list[str], amounts: list[str]
+) -> None:
+    width = (SPAN - 1.1) / WARP
+    for row, (lanes, counter) in enumerate(zip(queues, counters, strict=True)):
+        y = canvas.y + 0.05
+        canvas.label(y + 0.1, f"{shortened(array, 13 - len(counter))}[{counter}]")
+        for turn, lane in enumerate(lanes):
+            canvas.box(LEFT + turn * width, y, width, 0.2, WAITING if turn else ACTIVE, str(lane))
+        if amounts:
+            canvas.text(
+                LEFT + len(lanes) * width + 0.08,
+                y + 0.1,
+                f"grows by {amounts[row]}",
+                ha="left",
+                color=style.GREY,
+            )
+        canvas.y += 0.23
+    canvas.y += 0.18
+
+
+def _draw_queues_upward(
+    canvas: Canvas, array: str, queues: list[list[int]], counters: list[str], amounts: list[str]
+) -> None:
+    width, height = min(0.6, SPAN / len(queues)), 0.17
+    floor = canvas.y + 0.05 + max(map(len, queues)) * height
+    canvas.label(floor - height / 2 - 0.02, "lanes")
+    canvas.label(floor + 0.16, f"index in\n{array}")
+    if amounts:
         canvas.label(floor + 0.42, "grows by", color=style.GREY)
-    for column, (address, lanes) in enumerate(queues.items()):
+    for column, (lanes, counter) in enumerate(zip(queues, counters, strict=True)):
         x = LEFT + column * width
         for turn, lane in enumerate(lanes):
             look = WAITING if turn else ACTIVE
             canvas.box(x + width * 0.08, floor - (turn + 1) * height, width * 0.84, height, look, str(lane))
-        canvas.box(x, floor + 0.04, width, 0.24, EMPTY, str(request.index(address)))
-        if adds:
-            total = readable(np.array([request.values[lane] for lane in lanes]), report).sum()
-            canvas.box(x, floor + 0.3, width, 0.24, PLAIN, number_text(float(total)))
-    canvas.y = floor + (0.64 if adds else 0.4)
+        canvas.box(x, floor + 0.04, width, 0.24, EMPTY, counter)
+        if amounts:
+            canvas.box(x, floor + 0.3, width, 0.24, PLAIN, amounts[column])
+    canvas.y = floor + (0.64 if amounts else 0.4)

@@ -76,8 +76,8 @@ def draw_banks(
     and at most `requests` are stacked. `line` is a number or a piece of the line's text.
     """
     selection.check(report, block, warp)
-    found = [request for request in selection.requests_in(report, "shared") if request.addresses]
-    found = selection.narrow(report, found, "shared-memory access", _interest, line, array, block, warp)
+    found = [request for request in selection.requests_in(report, "shared", block) if request.addresses]
+    found = selection.narrow(report, found, "shared-memory access", _interest, line, array, warp)
     different: dict[str, tuple[int, Request, Schedule]] = {}
     for number, request in enumerate(found, 1):
         plan = schedule(request)
@@ -91,7 +91,10 @@ def draw_banks(
             caption = f"Request {number} {VERBS[request.event.kind]} {request.event.array}[{indices}]"
             canvas.paragraph(caption + (f". {_describe(request, plan)}" if len(shown) > 1 else ""), x=LEFT)
             _draw_passes(canvas, request, plan)
-        legend = {"lane served at once": ACTIVE, "lane that waits: its bank is busy (a conflict)": WAITING}
+        legend = {
+            "lane that finds its bank free": ACTIVE,
+            "lane that waits for its bank (a conflict)": WAITING,
+        }
         if any(plan.widest_share > 1 for _, _, plan in shown):
             legend["×n: n lanes on one word (no conflict)"] = SHARING
         canvas.legend(legend)
@@ -112,7 +115,7 @@ def _interest(requests: list[Request]) -> tuple[float, ...]:
 def _describe(request: Request, plan: Schedule) -> str:
     start = f"{count(len(request.addresses), 'lane')}, {count(plan.passes, 'pass')}"
     if plan.conflicts:
-        ways = f"a {plan.passes}-way bank conflict"
+        ways = f"{'an' if plan.passes in (8, 11, 18) else 'a'} {plan.passes}-way bank conflict"
         return (
             f"{start}: {ways if plan.needed == 1 else f'{plan.conflicts} more than without bank conflicts'}"
         )

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from course_kernels.plots import style
@@ -35,7 +36,7 @@ WASTED = Look("#f6d590")
 WAITING = Look(style.ORANGE)
 SHARING = Look("#8fd8c0")
 FAULTY = Look("#b84a00", "white")
-IDLE = Look("#efefef", "#8a8a8a")
+IDLE = Look("#efefef", style.GREY)
 EMPTY = Look("white", style.GREY, "#c8c8c8")
 PLAIN = Look("white", style.GREY)
 
@@ -60,6 +61,8 @@ class Canvas:
 
     def label(self, y: float, text: str, **options: Any) -> None:
         """Names a row, in the left margin."""
+        if len(text) > 14 and "\n" not in text:
+            text = "\n".join(text.rsplit(" ", 1))
         size = min(8.0, 8 * (LEFT - 0.1) / text_width(text, 8))
         if size < 6.5:
             size, text = 6.5, "\n".join(shortened(part, 15) for part in text.split("\n"))
@@ -71,15 +74,24 @@ class Canvas:
             self.text(x, self.y + size / 100, line, size, ha="left", **options)
             self.y += size / 50
 
-    def box(self, x: float, y: float, width: float, height: float, look: Look, text: str = "") -> None:
+    def box(
+        self,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        look: Look,
+        text: str = "",
+        upright: bool = False,
+    ) -> None:
         corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
         self._boxes.append((corners, look, 0.7 if width > 0.06 else 0))
         if not text:
             return
         size, rotation = min(8.0, height * 56 / (text.count("\n") + 1)), 0
-        across, upright = ((room - 0.03) / text_width(text, 1) for room in (width, height))
-        if across < 6 and upright > across and "\n" not in text:
-            size, rotation = min(7.5, upright, width * 60), 90
+        across, along = ((room - 0.03) / text_width(text, 1) for room in (width, height))
+        if (upright or (across < 6 and along > across)) and "\n" not in text and len(text) > 1:
+            size, rotation = min(7.5, along, width * 60), 90
         else:
             size = min(size, across)
         if size >= 5:
@@ -95,15 +107,15 @@ class Canvas:
         corners = (tip, tip + back * (1 + 0.38j), tip + back * (1 - 0.38j))
         self._heads.append(([(corner.real, corner.imag) for corner in corners], colour))
 
-    def ticks(self, y: float, labels: Sequence[tuple[float, str]], size: float = 7, **options: Any) -> None:
-        """Labels along a row, leaving out those that would touch the one before."""
-        free = 0.0
+    def ticks(self, y: float, labels: Sequence[tuple[float, str]]) -> None:
+        """Labels along a row: all of them, or every second, fourth and so on until none touch."""
+        while any(
+            right - left < (text_width(a, 7) + text_width(b, 7)) / 2 + 0.04
+            for (left, a), (right, b) in pairwise(labels)
+        ):
+            labels = labels[::2]
         for x, text in labels:
-            width = text_width(text, size)
-            start = x if options.get("ha") == "left" else x - width / 2
-            if start >= free and start + width <= WIDTH:
-                self.text(x, y, text, size, **{"color": style.GREY, **options})
-                free = start + width + 0.03
+            self.text(min(x, WIDTH - text_width(text, 7) / 2), y, text, 7, color=style.GREY)
 
     def legend(self, entries: dict[str, Look]) -> None:
         x, self.y = LEFT, self.y + 0.06
@@ -125,7 +137,7 @@ class Canvas:
         corners, looks, widths = zip(*self._boxes, strict=True)
         fills, edges = [look.fill for look in looks], [look.edge for look in looks]
         self.axes.add_collection(
-            PolyCollection(corners, facecolors=fills, edgecolors=edges, linewidths=widths)
+            PolyCollection(corners, facecolors=fills, edgecolors=edges, linewidths=widths, snap=False)
         )
         if self._lines:
             points, colours, widths = zip(*self._lines, strict=True)
@@ -152,12 +164,14 @@ def sheet(report: Report, title: str, where: str, line: int | None) -> Iterator[
         canvas = Canvas(figure)
         canvas.paragraph(title, 11.5, weight="bold")
         heading = ", ".join(filter(None, [report.kernel, where, f"line {line}" if line else ""]))
-        if line:
-            heading += ":  " + " ".join(report.source.split("\n")[line - 1].split())
-        canvas.text(
-            MARGIN, canvas.y + 0.1, shortened(heading, 134), ha="left", color=style.GREY, family="monospace"
-        )
-        canvas.y += 0.32
+        code = " ".join(report.source.split("\n")[line - 1].split()) if line else ""
+        is_short = len(heading) + len(code) < 130
+        for text in [f"{heading}:  {code}".removesuffix(":  ")] if is_short else [f"{heading}:", code]:
+            canvas.text(
+                MARGIN, canvas.y + 0.1, shortened(text, 134), ha="left", color=style.GREY, family="monospace"
+            )
+            canvas.y += 0.16
+        canvas.y += 0.16
         yield canvas
         if report.findings:
             found = ", ".join(f"{finding.kind} on line {finding.line}" for finding in report.findings[:4])

@@ -18,11 +18,11 @@ from course_kernels.plots.canvas import (
 from course_kernels.plots.selection import Line
 from course_kernels.plots.shared_flow import shared_flow
 from course_kernels.plots.shuffle_flow import shuffle_flow
-from course_kernels.plots.steps import Flow
+from course_kernels.plots.steps import Flow, Row
 from course_kernels.simulator import Report
 
 _MAX_LABELLED_COLUMNS = 72
-_FAINT_ARROW = "#d3d3d3"
+_FAINT_ARROW = "#c6c6c6"
 
 
 def draw_flow(
@@ -75,71 +75,54 @@ def draw_flow(
     return canvas.show()
 
 
-def _strong_cells(flow: Flow) -> list[set[int]]:
-    if flow.focus is None:
-        return [row.written for row in flow.rows]
-    cells = [{flow.focus}]
-    for row in reversed(flow.rows[1:]):
-        cells.insert(0, {source for source, target in row.arrows if target in cells[0]})
-    return cells
-
-
 def _draw(canvas: Canvas, flow: Flow) -> None:
     columns = len(flow.columns)
     width, has_values = min(0.62, SPAN / columns), columns <= _MAX_LABELLED_COLUMNS
     texts = {text for row in flow.rows for text in row.texts.values()}
     longest = max(text_width(text, 7) for text in texts)
     height = 0.1 + 0.13 * (1 + max(text.count("\n") for text in texts))
-    if has_values and longest * 6 / 7 > width - 0.03:
+    is_upright = has_values and longest * 6 / 7 > width - 0.03
+    if is_upright:
         height = max(height, min(longest + 0.06, 0.5))
     gap = 0.5 if len(flow.rows) <= 7 else 0.38
 
-    def centre(column: int) -> float:
-        return LEFT + (column + 0.5) * width
-
-    every = 1 if columns <= 32 else 4 if has_values else 2 ** (columns // 16 - 1).bit_length()
-    canvas.label(
-        canvas.y + 0.03, flow.axis.replace("\n", " ") if len(flow.axis) < 14 else "index", color=style.GREY
-    )
-    canvas.ticks(
-        canvas.y + 0.03, [(centre(column), flow.columns[column]) for column in range(0, columns, every)]
-    )
-    y, strong = canvas.y + 0.13, _strong_cells(flow)
-    for number, row in enumerate(flow.rows):
-        if number:
-            above, y = y + height, y + height + (gap if row.arrows else 0.14)
-            if row.divider:
-                colour = FAULTY.fill if row.divider == "no barrier" else style.GREY
-                canvas.text(
-                    MARGIN - 0.04, (above + y) / 2, row.divider, 7, ha="left", color=colour, style="italic"
-                )
-            for source, target in sorted(row.arrows, key=lambda arrow: (arrow[1] in strong[number], arrow)):
-                start, end = (centre(source), above), (centre(target), y)
-                if target not in strong[number]:
-                    if source != target:
-                        canvas.line([start, end], _FAINT_ARROW, 0.6)
-                elif has_values:
-                    canvas.arrow(start, end, style.INK if source != target else style.GREY, 0.7)
-                else:
-                    canvas.line([start, end], style.GREY, 0.3)
+    canvas.label(canvas.y + 0.03, flow.axis, color=style.GREY)
+    canvas.ticks(canvas.y + 0.03, [(LEFT + (n + 0.5) * width, text) for n, text in enumerate(flow.columns)])
+    y, reads_garbage = canvas.y + 0.13, False
+    for row, below in zip(flow.rows, [*flow.rows[1:], None], strict=True):
+        read = {source for source, _ in below.arrows} if below else set()
         canvas.label(y + height / 2, row.label)
         for column, text in row.texts.items():
-            look = IDLE if column not in strong[number] else ACTIVE if row.arrows else PALE
-            is_read = (
-                any(
-                    source == column
-                    for later in flow.rows[number + 1 : number + 2]
-                    for source, _ in later.arrows
-                )
-                if text == "?"
-                else False
-            )
-            canvas.box(
-                LEFT + column * width, y, width, height, FAULTY if is_read else look, text * has_values
-            )
-    canvas.y = y + height + 0.1
+            look = IDLE if column not in row.written else ACTIVE if row.arrows else PALE
+            if text == "?" and column in read | row.written:
+                look, reads_garbage = FAULTY, True
+            canvas.box(LEFT + column * width, y, width, height, look, text * has_values, is_upright)
+        y += height
+        if below:
+            top, y = y, y + (gap if below.arrows else 0.14)
+            _draw_arrows(canvas, below, top, y, width, columns)
+    canvas.y = y + 0.1
     legend = {"input": PALE, flow.legend[0]: ACTIVE, flow.legend[1]: IDLE}
-    legend |= {"?: never given a value": FAULTY} if "?" in texts else {}
+    legend |= {"read, but never given a value": FAULTY} if reads_garbage else {}
     canvas.legend({text: look for text, look in legend.items() if text})
     if not has_values:
-        canvas.note("With 64 cells or fewer, each shows its value.")
+        canvas.note("Crowded arrows are thinned. With 64 cells or fewer, each shows its value.")
+
+
+def _draw_arrows(canvas: Canvas, row: Row, top: float, bottom: float, width: float, columns: int) -> None:
+    if row.divider and row.arrows:
+        colour = FAULTY.fill if row.divider == "no barrier" else style.GREY
+        canvas.text(
+            MARGIN - 0.04, (top + bottom) / 2, row.divider, 7, ha="left", color=colour, style="italic"
+        )
+    targets = sorted({target for _, target in row.arrows})
+    is_crowded = columns > _MAX_LABELLED_COLUMNS
+    kept = set(targets[:: -(-len(targets) // 16)] if is_crowded and targets else targets)
+    for source, target in sorted(row.arrows, key=lambda arrow: (arrow[1] in row.written, arrow)):
+        start, end = (LEFT + (source + 0.5) * width, top), (LEFT + (target + 0.5) * width, bottom)
+        if target not in row.written:
+            if source != target:
+                canvas.line([start, end], _FAINT_ARROW, 0.6)
+        elif target in kept:
+            colour = style.INK if source != target else style.GREY
+            canvas.arrow(start, end, colour, 0.7 if columns <= 32 else 0.4)

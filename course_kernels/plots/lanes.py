@@ -22,8 +22,10 @@ def draw_lanes(report: Report, line: Line = None, *, block: int | None = None) -
     show who does the work. `line` is a number or a piece of the line's text.
     """
     selection.check(report, block)
-    blocks = sorted({visit.block for visit in report.visits}) if block is None else [block]
+    blocks = sorted(selection.blocks_to_search(report, block))
     lines = {number for visit in report.visits if visit.block in blocks for number in visit.lines if number}
+    if not lines:
+        raise ValueError(f"There is nothing to draw: {report.kernel} runs no code here")
     if line is not None:
         lines = {selection.find_line(report, line, lines, "executed code")}
     turns = {(number, owner): _turns(report, number, owner) for number in sorted(lines) for owner in blocks}
@@ -74,9 +76,7 @@ def draw_lanes(report: Report, line: Line = None, *, block: int | None = None) -
                 f"The first {_MAX_ROWS} of {selection.of_total(report, len(rows), 'turn')} are drawn."
             )
         if len(warps) < all_warps:
-            canvas.note(
-                f"{len(warps)} of the block's {all_warps} warps are drawn; the counts cover them all."
-            )
+            canvas.note(f"{len(warps)} of {all_warps} warps are drawn; the counts cover them all.")
     return canvas.show()
 
 
@@ -85,7 +85,7 @@ def _warps(threads: np.ndarray) -> int:
 
 
 def _turns(report: Report, line: int, block: int) -> list[np.ndarray]:
-    """The active threads, each time. A line's last access stands for it, since its `if` runs in every lane."""
+    """The active threads, each time. A line's last access stands for it: its `if` runs in every lane."""
     events = [event for event in report.events if event.line == line and event.block == block]
     if events:
         last = next((event for event in reversed(events) if event.kind in ("store", "atomic")), events[-1])

@@ -15,6 +15,7 @@ from course_kernels.simulator.listing import count, is_triton
 
 Item = TypeVar("Item")
 Line = int | str | None
+_SMALL_LOG = 100_000  # lanes, over all events
 VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
 
@@ -58,29 +59,41 @@ def check_index(noun: str, index: int, size: int, owner: str) -> None:
         raise ValueError(f"There is no {noun} {index}: {owner} {count(size, noun)}, numbered from 0")
 
 
-def find_line(report: Report, line: int | str, candidates: Iterable[int], what: str) -> int:
-    """`line` is a number or a piece of the line's text. `candidates` are the lines that have `what`."""
+def find_line(report: Report, line: int | str, candidates: Iterable[int], kind: str) -> int:
+    """`line` is a number or a piece of the line's text. `candidates` are the lines that can be drawn."""
     source, usable = report.source.split("\n"), sorted(set(candidates))
     if isinstance(line, str):
         piece = "".join(line.split())
         matches = [number for number in usable if piece in "".join(source[number - 1].split())]
-        problem = f"{'Several lines' if matches else 'No line'} with {what} contain{'' if matches else 's'} {line!r}"
+        start = "Several lines contain" if matches else f"The log has no {kind} on a line that contains"
+        problem = f"{start} {line!r}"
     else:
         matches = [number for number in usable if number == operator.index(line)]
-        problem = f"The log has no {what} on line {line}"
+        problem = f"The log has no {kind} on line {line}"
     if len(matches) == 1:
         return matches[0]
     listing = "".join(f"\n{number:4}  {source[number - 1].strip()}" for number in matches or usable)
     raise ValueError(f"{problem}. Choose from:{listing}")
 
 
-def requests_in(report: Report, space: str) -> list[Request]:
+def blocks_to_search(report: Report, block: int | None) -> set[int]:
+    """All logged blocks of a small launch. Of a large one, the first and the first with a bad access."""
+    if block is not None:
+        return {block}
+    if sum(len(event.threads) for event in report.events) <= _SMALL_LOG:
+        return set(range(RECORDED_BLOCKS))
+    return {0, *(event.block for event in report.faults[:1])}
+
+
+def requests_in(report: Report, space: str, block: int | None) -> list[Request]:
     """In the order in which they ran."""
+    blocks = blocks_to_search(report, block)
     found: dict[tuple[int, int, int, str | None], Request] = {}
     for is_fault, events in ((False, report.events), (True, report.faults)):
         for event in events:
-            if event.space != space or event.addresses is None or event.offsets is None:
+            if event.space != space or event.block not in blocks:
                 continue
+            assert event.addresses is not None and event.offsets is not None
             start = int(event.addresses[0] - event.offsets[0])
             for row, (thread, address) in enumerate(
                 zip(event.threads.tolist(), event.addresses.tolist(), strict=True)
@@ -100,12 +113,11 @@ def narrow(
     interest: Callable[[list[Request]], tuple[float, ...]],
     line: Line,
     array: str | None,
-    block: int | None,
     warp: int | None,
 ) -> list[Request]:
     """The requests of one warp on one line. What the caller left open is chosen by `interest`."""
     if not requests:
-        raise ValueError(f"There is nothing to draw: the logged blocks of {report.kernel} make no {what}")
+        raise ValueError(f"There is nothing to draw: the log of {report.kernel} has no {what} here")
     if array is not None:
         check_array(array, [request.event for request in requests])
         requests = [request for request in requests if request.event.array == array]
@@ -114,7 +126,7 @@ def narrow(
         requests = [request for request in requests if request.event.line == number]
     groups: dict[tuple[int, int, int], list[Request]] = {}
     for request in requests:
-        if block in (None, request.event.block) and warp in (None, request.warp):
+        if warp in (None, request.warp):
             groups.setdefault((*request.place, request.event.line), []).append(request)
     if not groups:
         first = requests[0]

@@ -123,18 +123,20 @@ def shared_flow(report: Report, line: Line, block: int, array: str | None) -> Fl
     sources = origins(rows)
     result = max(sorted(rows[-1].written), key=lambda number: len(set(sources[number])))
     outcome = f"{cells[result][0]}[{indices[result]}] = {rows[-1].texts[result]}"
-    title = f"After {count(len(rows) - 1, 'step')}, {outcome} draws on {len(set(sources[result]))}"
-    title += f" of the {count(len(rows[0].written), 'value')}"
+    inputs, reach = len(rows[0].written), len(rows[0].written.intersection(sources[result]))
+    share = f"all {inputs}" if reach == inputs else f"{reach} of the {inputs}"
+    title = f"After {count(len(rows) - 1, 'step')}, {outcome}, made from {share} values"
+    if not rows[0].written.issuperset(sources[result]):
+        title += " and from unwritten cells"
     used = Counter(number for step in steps[first : last + 1] for number in step.lines)
     drawn = list(dict.fromkeys(name for name, _ in cells))
     notes = ["An arrow leads from a cell that a thread read to the cell that it then wrote."]
     if len(drawn) > 1:
         notes.append(f"From left to right: {', '.join(drawn)}.")
     if last < moving[-1]:
-        notes.append(
-            f"The first {MAX_STEPS} of {selection.of_total(report, moving[-1] - first + 1, 'step')} are drawn."
-        )
-    axis = f"index in\n{drawn[0]}" if len(drawn) == 1 else "index"
+        total = selection.of_total(report, moving[-1] - first + 1, "step")
+        notes.append(f"The first {MAX_STEPS} of {total} are drawn.")
+    axis = f"index in {drawn[0]}" if len(drawn) == 1 else "index"
     legend = ("written in this step", "left as it was")
     return Flow(title, f"block {block}", used.most_common(1)[0][0], axis, indices, rows, legend, notes=notes)
 

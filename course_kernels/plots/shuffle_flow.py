@@ -12,7 +12,7 @@ import numpy as np
 from course_kernels.plots import selection
 from course_kernels.plots.canvas import WARP
 from course_kernels.plots.selection import Line
-from course_kernels.plots.steps import Flow, Row, origins
+from course_kernels.plots.steps import Flow, Row, keep_ancestors, origins
 from course_kernels.plots.values import computes_in, is_everyday, number_text, readable
 from course_kernels.simulator import Event, Report
 from course_kernels.simulator.listing import count
@@ -137,24 +137,26 @@ def _add(shuffles: list[Shuffle], new: Shuffle) -> None:
 
 def _readings(words: list[np.ndarray], report: Report) -> list[Fields]:
     """What these words may stand for, the likeliest first. Compilers send the two halves in either order."""
-    readings = []
+    readings: list[Fields] = []
     if len(words) % 2 == 0 and all(word.dtype.kind != "f" for word in words):
         bits = [word.view(np.uint32).astype(np.uint64) for word in words]
-        for high, low in ((bits[1::2], bits[::2]), (bits[::2], bits[1::2])):
-            wide = [a << np.uint64(32) | b for a, b in zip(high, low, strict=True)]
-            doubles, integers = (
-                [item.view(np.float64) for item in wide],
-                [item.view(np.int64) for item in wide],
-            )
-            if computes_in(report, "f64") and all(map(is_everyday, doubles)):
-                readings.append(doubles)
-            elif "long" in report.source or "int64" in report.source:
-                if all((abs(item) < 2**32).all() for item in integers):
-                    readings.append(integers)
+        orders = [
+            [a << np.uint64(32) | b for a, b in zip(high, low, strict=True)]
+            for high, low in ((bits[1::2], bits[::2]), (bits[::2], bits[1::2]))
+        ]
+        if computes_in(report, "f64") or "double" in report.source:
+            least = 1e-30 if computes_in(report, "f64") else 1e-6
+            doubles = [[item.view(np.float64) for item in wide] for wide in orders]
+            readings += [fields for fields in doubles if all(is_everyday(item, least) for item in fields)]
+        if not readings:
+            integers = [[item.view(np.int64) for item in wide] for wide in orders]
+            readings += [fields for fields in integers if all((abs(item) < 2**32).all() for item in fields)]
     if len(words) == 1 and words[0].dtype == np.uint32:
-        low, high = words[0].astype(np.uint16), (words[0] >> 16).astype(np.uint16)
-        if np.array_equal(low, high) and (computes_in(report, "f16") or computes_in(report, "bf16")):
-            readings.append([readable(low, report)])
+        half = words[0].astype(np.uint16)  # a lone half travels in both halves of a word
+        if np.array_equal(half, words[0] >> 16) and (
+            computes_in(report, "f16") or computes_in(report, "bf16")
+        ):
+            readings.append([readable(half, report)])
     return [*readings, [readable(word, report) for word in words]]
 
 
@@ -218,41 +220,44 @@ def shuffle_flow(report: Report, line: Line, block: int, warp: int, part: int) -
     candidates = [[option[min(rank, len(option) - 1)] for option in options] for rank in range(3)]
     where, columns = f"block {block}, warp {warp}", [str(lane) for lane in range(WARP)]
 
-    # A reduction is often followed by something else, such as a broadcast of its result.
+    if explained := _explain(run, candidates, report):
+        rows, rule, rest = explained
+        title, focus = _describe(rows, rule)
+        keep_ancestors(rows, focus)
+        legend = (f"goes into lane {focus}'s result", "goes elsewhere")
+        notes.insert(
+            0, f"In each step a lane takes the {rule.noun} of its own value and the one it receives."
+        )
+    else:
+        rows, rest, legend = [], _passed_rows(run.shuffles, candidates[0], None), ("received", "")
+        routes = ", ".join(item.label for item in run.shuffles[:5]) + ", …" * (len(run.shuffles) > 5)
+        title = f"{count(len(run.shuffles), 'shuffle')} ({routes}): what each lane receives"
+        notes.insert(0, "An arrow leads from the lane that offers a value to the lane that receives it.")
+    return Flow(title, where, run.shuffles[0].line, "lane", columns, rows + rest, legend, notes)
+
+
+def _explain(
+    run: Run, candidates: list[list[Fields]], report: Report
+) -> tuple[list[Row], Rule, list[Row]] | None:
+    """The rows of the longest start that follows one rule, and of what comes after, such as a broadcast."""
     for length in range(len(run.shuffles), 0, -1):
-        following = run.shuffles[length : length + 1]
+        start, rest = run.shuffles[:length], run.shuffles[length:]
         for held in candidates:
-            stored = [(item.lanes, held[length][0][item.lanes]) for item in following] or run.stored
-            if outcome := _outcome(Run(run.shuffles[:length], stored), held[:length], report):
+            stored = [(item.lanes, held[length][0][item.lanes]) for item in rest[:1]] or run.stored
+            if outcome := _outcome(Run(start, stored), held[:length], report):
                 rule, ending = outcome
-                rows = _combined_rows(run.shuffles[:length], [*held[:length], ending])
-                title, focus = _describe(rows, rule)
-                if following:
-                    rows += _passed_rows(run.shuffles[length:], held[length:], rows[-1])
-                    legend = ("held by the lane", "")
-                    return Flow(
-                        title, where, run.shuffles[0].line, "lane", columns, rows, legend, None, notes
-                    )
-                legend = (f"goes into lane {focus}'s result", "does not")
-                notes.insert(
-                    0,
-                    f"In each step a lane takes the {rule.noun} of its own value and the one that it receives.",
-                )
-                return Flow(title, where, run.shuffles[0].line, "lane", columns, rows, legend, focus, notes)
-    rows = _passed_rows(run.shuffles, candidates[0], None)
-    title = f"{count(len(run.shuffles), 'shuffle')} ({', '.join(item.label for item in run.shuffles[:5])}"
-    title += f"{', …' * (len(run.shuffles) > 5)}): what each lane receives"
-    notes.insert(0, "An arrow leads from the lane that offers a value to the lane that receives it.")
-    return Flow(
-        title, where, run.shuffles[0].line, "lane", columns, rows, ("held by the lane", ""), None, notes
-    )
+                rows = _combined_rows(start, [*held[:length], ending], rule)
+                return rows, rule, _passed_rows(rest, held[length:], rows[-1])
+    return None
 
 
-def _combined_rows(shuffles: list[Shuffle], held: list[Fields]) -> list[Row]:
+def _combined_rows(shuffles: list[Shuffle], held: list[Fields], rule: Rule) -> list[Row]:
     rows = [_row("at first", held[0], shuffles[0].lanes, set())]
     for number, shuffle in enumerate(shuffles, 1):
         arrows = _route(shuffle) | {(lane, lane) for lane in shuffle.lanes.tolist()}
         rows.append(_row(f"step {number}\n{shuffle.label}", held[number], shuffle.lanes, arrows))
+        if rule.noun in ("sum", "product") and not rule.skips_own:
+            rows[-1].doubled = {lane for source, lane in _route(shuffle) if source == lane}
     return rows
 
 
@@ -274,11 +279,17 @@ def _passed_rows(shuffles: list[Shuffle], held: list[Fields], above: Row | None)
 
 
 def _describe(rows: list[Row], rule: Rule) -> tuple[str, int]:
-    last = rows[-1].texts
-    reach = {lane: len(set(sources)) for lane, sources in origins(rows).items() if lane in last}
-    focus = max(sorted(reach), key=reach.__getitem__)
+    """The title, and its lane: the one that gathers the most lanes, with the fewest repeats."""
+    last, inputs = rows[-1].texts, rows[0].texts.keys()
+    sources = {lane: found for lane, found in origins(rows).items() if lane in last}
+    reach = {lane: len(inputs & set(found)) for lane, found in sources.items()}
+    focus = max(sorted(last), key=lambda lane: (reach[lane], -len(sources[lane])))
     is_everyone = len(set(last.values())) == 1 and len(set(reach.values())) == 1
-    value = last[focus].replace("\n", ", ")
-    who = "every lane" if is_everyone else f"lane {focus}"
-    steps = count(len(rows) - 1, "shuffle")
-    return f"After {steps}, {who} holds the {rule.noun} of {count(reach[focus], 'lane')}: {value}", focus
+    who, what = "every lane" if is_everyone else f"lane {focus}", count(reach[focus], "lane")
+    if not inputs >= set(sources[focus]):
+        what += " and of lanes that took no part"
+    elif rule.noun in ("sum", "product") and len(sources[focus]) > reach[focus]:
+        what += ", some more than once"
+    parts = last[focus].split("\n")
+    value = parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
+    return f"After {count(len(rows) - 1, 'shuffle')}, {who} holds the {rule.noun} of {what}: {value}", focus

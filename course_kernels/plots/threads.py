@@ -22,7 +22,7 @@ from course_kernels.simulator import Event, Report
 from course_kernels.simulator.events import RECORDED_BLOCKS
 from course_kernels.simulator.listing import count
 
-_MAX_ROWS, _MAX_COLUMNS, _MAX_OVERRUN = 8, 64, 64
+_MAX_ROWS, _MAX_COLUMNS, _MAX_OVERRUN, _MAX_ELEMENTS = 8, 64, 64, 4096
 # Pale, for dark numbers on top. The block's number is written too, so no one depends on the colour.
 _BLOCK_LOOKS = [Look(fill) for fill in ("#a9d3ee", "#f6e8a6", "#9fdcc6", "#e8c3d8")]
 Owners = dict[int, set[tuple[int, int]]]  # element -> (block, thread)
@@ -47,11 +47,11 @@ def draw_threads(report: Report, array: str | None = None, *, columns: int | Non
     events = [event for event in events if event.array == array]
     owners, length = _owners(events), events[0].length
     threads, is_complete = prod(report.grid) * prod(report.block), prod(report.grid) <= RECORDED_BLOCKS
-    is_complete &= not report.events_truncated
+    is_complete &= not report.events_truncated and length <= _MAX_ELEMENTS
     near = [index for index in owners if -_MAX_OVERRUN <= index < length + _MAX_OVERRUN]
     elements = range(min([0, *near]), max([length - 1, *near]) + 1)
     if columns is None:
-        columns = threads if 8 <= threads < len(elements) and threads <= _MAX_COLUMNS else 32
+        columns = threads if 8 <= threads < len(elements) and threads <= 40 else 32
         columns = columns if len(elements) <= columns * _MAX_ROWS else max(columns, 32 // columns * columns)
     lines = {event.line for event in events}
     title = _describe(report, str(array), owners, length, is_complete)
@@ -82,7 +82,12 @@ def _owners(events: list[Event]) -> Owners:
     owners: Owners = defaultdict(set)
     for event in events:
         assert event.offsets is not None
-        for thread, offset in zip(event.threads.tolist(), event.offsets.tolist(), strict=True):
+        wanted = (event.offsets < _MAX_ELEMENTS * event.itemsize) | (
+            event.values is None
+        )  # faults have no values
+        for thread, offset in zip(
+            event.threads[wanted].tolist(), event.offsets[wanted].tolist(), strict=True
+        ):
             for index in range(offset // event.itemsize, (offset + event.width - 1) // event.itemsize + 1):
                 owners[index].add((event.block, thread))
     return dict(owners)
@@ -97,7 +102,7 @@ def _describe(report: Report, array: str, owners: Owners, length: int, is_comple
             f"{start}: {count(outside, 'place')} outside the array {'is' if outside == 1 else 'are'} touched"
         )
     if not is_complete:
-        return f"{start}: how the first blocks begin"
+        return f"{start}: who takes the first of them"
     if len(owners) < length:
         return f"{start}: {length - len(owners):,} never touched"
     if (crowd := max(map(len, owners.values()))) > 1:
@@ -106,7 +111,9 @@ def _describe(report: Report, array: str, owners: Owners, length: int, is_comple
     for (owner,) in owners.values():
         shares[owner] += 1
     least, most = min(shares.values()), max(shares.values())
-    return f"{start}: a thread takes {most if least == most else f'{least} to {most}'}"
+    if most == 1:
+        return f"{start}: each element has a thread of its own"
+    return f"{start}: a thread takes {most if least == most else f'{least} to {most}'} of them"
 
 
 def _draw_row(canvas: Canvas, indices: range, width: float, owners: Owners, array: str, length: int) -> None:

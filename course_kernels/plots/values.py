@@ -9,11 +9,11 @@ def computes_in(report: Report, kind: str) -> bool:
     return any(part.removesuffix("x2") == kind for opcode in report.opcodes for part in opcode.split("."))
 
 
-def is_everyday(values: np.ndarray) -> bool:
+def is_everyday(values: np.ndarray, least: float = 1e-30, most: float = np.inf) -> bool:
     """Small integers read as floats are denormal, and negative ones NaN."""
     with np.errstate(invalid="ignore"):
         size = np.abs(values.astype(np.float64))
-    return bool(((size == 0) | (size > 1e-30)).all())
+    return bool(((size == 0) | (size > least) & (size <= most)).all())
 
 
 def readable(bits: np.ndarray, report: Report) -> np.ndarray:
@@ -22,7 +22,11 @@ def readable(bits: np.ndarray, report: Report) -> np.ndarray:
         return bits
     if size == 2 and computes_in(report, "bf16"):
         return (bits.astype(np.uint32) << 16).view(np.float32)
-    if computes_in(report, f"f{8 * size}") and is_everyday(floats := bits.view(f"f{size}")):
+    floats = bits.view(f"f{size}")
+    if computes_in(report, f"f{8 * size}") and is_everyday(floats):
+        return floats
+    # A kernel that only moves floats has no instruction that names their type.
+    if {2: "__half", 4: "float", 8: "double"}[size] in report.source and is_everyday(floats, 1e-6, 1e9):
         return floats
     return bits.view(f"i{size}")
 

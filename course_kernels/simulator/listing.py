@@ -15,8 +15,9 @@ _FAULT, _COSTLY = "background-color:rgba(213,94,0,.18)", "background-color:rgba(
 _LEFT, _QUIET = "text-align:left", "color:#858585"
 _STYLE = (
     "<style>table.ck-listing{border-collapse:collapse;margin:0!important;table-layout:auto!important}"
-    ".ck-listing tr{background:none!important}.ck-listing td,.ck-listing th{padding:1px .6em!important}"
-    ".ck-listing code{background:none!important;padding:0!important;font-size:inherit!important}</style>"
+    ".ck-listing tr{background:none!important}.ck-listing td,.ck-listing th{padding:1px .5em!important}"
+    ".ck-listing th{font-size:90%;font-weight:400}.ck-listing tbody tr:hover{background:#8882!important}"
+    ".ck-listing samp{font-family:var(--jp-code-font-family,monospace);overflow-wrap:anywhere}</style>"
 )
 
 
@@ -36,21 +37,41 @@ def _sectors(counters: Counters) -> int:
     return counters.global_load_sectors + counters.global_store_sectors
 
 
-def _wastes_sectors(counters: Counters) -> bool:
-    """A lone value needs a whole sector, so one sector a request is never held against a line."""
-    used = counters.global_load_bytes + counters.global_store_bytes
-    return _sectors(counters) > _requests(counters) and 2 * used <= 32 * _sectors(counters)
+def _sectors_column(kind: str, meaning: str = "") -> Column:
+    def counted(counters: Counters, unit: str) -> int:
+        return getattr(counters, f"global_{kind}_{unit}")
+
+    def is_wasteful(c: Counters) -> bool:
+        # A lone value needs a whole sector, so one sector a request is never held against a line.
+        return counted(c, "sectors") > counted(c, "requests") and counted(c, "bytes") <= 16 * counted(
+            c, "sectors"
+        )
+
+    return Column(
+        f"sectors per\N{NO-BREAK SPACE}{kind}",
+        lambda c: counted(c, "sectors") / (counted(c, "requests") or 1),
+        meaning,
+        is_wasteful,
+    )
+
+
+def _active_lanes(counters: Counters) -> float:
+    """The compiler moves cheap instructions into branches, which puts a little idleness on innocent lines."""
+    accesses = _requests(counters) + counters.shared_load_requests + counters.shared_store_requests
+    does_work = accesses + counters.global_atomics + counters.shared_atomics > 0
+    return counters.active_lanes if counters.active_lanes < (31.95 if does_work else 16.05) else 0
 
 
 _COLUMNS = (
     Column("global requests", _requests, "A request is one warp's load or store."),
+    _sectors_column("load", "A sector is 32 bytes; 32 floats in a row fill 4."),
+    _sectors_column("store"),
     Column(
-        "sectors per request",
-        lambda c: _sectors(c) / (_requests(c) or 1),
-        "A sector is 32 bytes; 32 floats in a row fill 4.",
-        _wastes_sectors,
+        "bank conflicts",
+        lambda c: c.bank_conflicts,
+        "A conflict is an extra pass over the banks.",
+        lambda c: True,
     ),
-    Column("bank conflicts", lambda c: c.bank_conflicts, "A conflict is an extra pass.", lambda c: True),
     Column("global atomics", lambda c: c.global_atomics),
     Column("shared atomics", lambda c: c.shared_atomics),
     Column(
@@ -67,8 +88,8 @@ _COLUMNS = (
     Column("fences", lambda c: c.fences),
     Column(
         "active lanes",
-        lambda c: c.active_lanes if c.active_lanes < 31.95 else 0,
-        "Active lanes are a mean, shown where it is under 32.",
+        _active_lanes,
+        "Active lanes, of 32, are the mean over a line's instructions, its tests included.",
     ),
 )
 
@@ -117,7 +138,7 @@ def _totals(counters: Counters) -> str:
 
 
 def as_text(report: Report) -> str:
-    """nbval compares this between machines, so it leaves out instruction counts, which depend on the compiler."""
+    """nbval compares this between machines, so it has no instruction counts: they vary with the compiler."""
     lines = [f"{report.kernel}, {_launch(report)}: {_verdict(report)}", _totals(report.counters)]
     lines += [f"line {finding.line}, {finding.kind}: {finding.message}" for finding in _in_order(report)]
     return "\n".join(filter(None, lines))
@@ -194,7 +215,7 @@ def _notes_by_line(report: Report) -> dict[int, list[str]]:
     for finding in _in_order(report):
         notes.setdefault(finding.line, []).append(f"<b>▲ {finding.kind}:</b> {_text(finding.message)}")
         if finding.other_line and finding.other_line != finding.line:
-            other = f"<b>▲ {finding.kind}:</b> the other half of the finding on line {finding.line}."
+            other = f"<b>▲ {finding.kind}:</b> this line is involved too; see line {finding.line}."
             notes.setdefault(finding.other_line, []).append(other)
     return notes
 
@@ -214,8 +235,8 @@ def as_html(report: Report) -> str:
             rows.append("<tr><td>⋮</td></tr>")
         counters = report.lines.get(line, Counters())
         style = f"{_LEFT};{_FAULT}" if line in notes else _LEFT
-        cells = re.sub("(<td></td>)+$", "", "".join(_cell(column, counters) for column in columns))
-        rows.append(f'<tr><td>{line}</td><td style="{style}"><code>{code[line - 1]}</code></td>{cells}</tr>')
+        cells = "".join(_cell(column, counters) for column in columns)
+        rows.append(f'<tr><td>{line}</td><td style="{style}"><samp>{code[line - 1]}</samp></td>{cells}</tr>')
         if line in notes:
             rows.append(note_rows(line))
 
