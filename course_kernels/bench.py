@@ -1,15 +1,18 @@
 """`course-kernels bench`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from course_kernels.kernels.ladders import RUNG_NAMES
-from course_kernels.measure import benchmark, gpu, storage
+from course_kernels.leaderboard.contenders import load_submissions, published_sizes
+from course_kernels.measure import benchmark, gpu, reductions, storage
+from course_kernels.measure.reduction_results import ReduceResults
 from course_kernels.measure.results import FINISHED, SLOW, Results
 from course_kernels.measure.sweeps import find_problem
-from course_kernels.plots import bandwidth
+from course_kernels.plots import bandwidth, heat_map
 from course_kernels.problems import PROBLEMS
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -17,10 +20,23 @@ _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("problems", nargs="*", metavar="PROBLEM", help=f"any of {', '.join(PROBLEMS)} (default: all)")
+    add(
+        "problems",
+        nargs="*",
+        metavar="PROBLEM",
+        help=f"any of {', '.join(PROBLEMS)} (default: all), or reduce",
+    )
     add("--sizes", nargs="+", type=size, metavar="N", help="such as 1e6 or 4097 (default: 1e3 to 1e9)")
     add(
         "--rungs", nargs="*", metavar="NAME", help="only these rungs beside the finished kernel and its peers"
+    )
+    add(
+        "--submission",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.py",
+        help="also time this leaderboard submission, by default at the leaderboard's sizes; may be repeated",
     )
     add("--output", type=Path, metavar="FILE.json", help="save the results")
     add("--plot", type=Path, metavar="FILE.png", help="save bandwidth against N, a panel for each problem")
@@ -36,6 +52,10 @@ def size(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.submission and (arguments.load or "reduce" in arguments.problems):
+        raise ValueError("--submission cannot be combined with --load or reduce")
+    if "reduce" in arguments.problems:
+        return _run_reduce(arguments)
     problems = [find_problem(name) for name in dict.fromkeys(arguments.problems or PROBLEMS)]
     _check_rungs(arguments.rungs or [], [problem.name for problem in problems])
     _check_outputs(arguments)
@@ -50,8 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
         for sweeps in benchmark.by_problem(found).values():
             _print_problem(sweeps)
     else:
-        for problem in problems:
-            sweeps = benchmark.run(problem, arguments.sizes, arguments.rungs)
+        others = load_submissions(arguments.submission, arguments.problems) if arguments.submission else {}
+        for problem in problems if arguments.problems or not others else map(find_problem, others):
+            sizes = arguments.sizes or (published_sizes(problem.name) if problem.name in others else None)
+            sweeps = benchmark.run(problem, sizes, arguments.rungs, others.get(problem.name))
             found += sweeps
             if arguments.output and found[-1].points:  # now, so that a later failure does not lose them
                 storage.save_results(found, arguments.output)
@@ -62,6 +84,26 @@ def run(arguments: argparse.Namespace) -> int:
         storage.save_results(found, arguments.output)
     _report(found, arguments)
     return int(any(gap.contender == FINISHED and gap.kind != SLOW for r in found for gap in r.gaps))
+
+
+def _run_reduce(arguments: argparse.Namespace) -> int:
+    """`ck.reduce` has a grid of shapes in place of sizes and rungs, and a heat map for its plot."""
+    if set(arguments.problems) != {"reduce"} or arguments.sizes or arguments.rungs is not None:
+        raise ValueError("reduce is timed by itself, without other problems, --sizes or --rungs")
+    _check_outputs(arguments, lambda path: [ReduceResults.load(path)])
+    if arguments.load:
+        results = replace(ReduceResults.load(arguments.load), recorded=True)
+    else:
+        results = reductions.full_benchmark() if gpu.find() else reductions.sweep_reduce(recorded=True)
+    if arguments.output:
+        results.save(arguments.output)
+    tables = [table for table in (results.table(), results.small_table()) if table.rows]
+    print(*tables, sep="\n\n")
+    if arguments.markdown:
+        arguments.markdown.write_text("\n".join(f"{t.markdown()}\n" for t in tables), encoding="utf-8")
+    if arguments.plot:
+        heat_map.plot_reduce(results).save(arguments.plot)
+    return 0
 
 
 def _report(found: Sequence[Results], arguments: argparse.Namespace) -> None:
@@ -87,7 +129,9 @@ def _check_rungs(rungs: Sequence[str], problems: Sequence[str]) -> None:
             raise ValueError(f"There is no rung {name!r}. Choose from: {', '.join(known)}")
 
 
-def _check_outputs(arguments: argparse.Namespace) -> None:
+def _check_outputs(
+    arguments: argparse.Namespace, load: Callable[[Path], Sequence[Any]] = storage.load_results
+) -> None:
     outputs = [path for path in (arguments.output, arguments.plot, arguments.markdown) if path]
     files = [path.resolve() for path in (*outputs, arguments.load) if path]
     if len(set(files)) < len(files):
@@ -98,7 +142,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         storage.require_writable(path)
     if arguments.output and arguments.output.is_file() and arguments.output.stat().st_size:
         try:
-            earlier = storage.load_results(arguments.output)
+            earlier = load(arguments.output)
         except ValueError:
             raise ValueError(f"{arguments.output} exists and holds no results: choose another name") from None
         if not gpu.find() and not all(results.recorded for results in earlier):

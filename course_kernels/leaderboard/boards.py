@@ -29,7 +29,8 @@ RUNNER_PACKAGES = frozenset(
 )
 HARNESS_MODULES = ("task", "utils", "reference")
 _MISSING_PACKAGES = (
-    "course_kernels", "cuda.compute", "cuda.cccl", "cuda.coop", "cupy", "pycuda", "jax", "matplotlib", "IPython",
+    "course_kernels", "cuda.compute", "cuda.cccl", "cuda.coop", "cupy", "pycuda", "jax",
+    "matplotlib", "IPython",
 )  # fmt: skip
 
 

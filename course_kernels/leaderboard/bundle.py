@@ -40,13 +40,10 @@ _LOADER = Scope(standalone.cuda_result)  # type: ignore[arg-type]
 
 def unwrapped(value: Any) -> tuple[Any, int]:
     """The function under @triton.jit, @functools.cache and the like, and how many of them there are."""
-    for layers in itertools.count():
-        if isinstance(value, KernelInterface):
-            value = value.fn
-        elif callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):
-            value = value.__wrapped__
-        else:
-            break
+    layers = 0
+    while isinstance(value, KernelInterface) or "__wrapped__" in getattr(value, "__dict__", ()):
+        value = value.fn if isinstance(value, KernelInterface) else value.__wrapped__
+        layers += 1
     return value, layers
 
 
@@ -67,9 +64,10 @@ class Bundle:
         self.kernel_names: set[str] = set()
         self._bound: dict[str, object] = {}
         self._modules: dict[object, str] = {}
+        self._loader_lines: dict[str, int] = {}
 
     def define(self, name: str, value: Any, scope: Scope, is_state: bool = False) -> None:
-        """Make `name` mean `value` in the file. `is_state`: the code changes it, so it starts as first written."""
+        """Make `name` mean `value` in the file. `is_state`: the code changes it, so it starts afresh."""
         value = next((stand_in for original, stand_in in _STAND_INS if value is original), value)
         if not self._claim(name, value) or self._import(name, value, scope):
             return
@@ -155,8 +153,9 @@ class Bundle:
         is_shared = function.__module__.startswith((*_RUNG_PACKAGES, standalone.__name__, launching.__name__))
         if scope.is_library and not is_shared and function is not runtime.cdiv:
             raise ExportError(
-                f"{name} is part of course_kernels, which the leaderboard's runners do not have. A launcher can "
-                "use ck.cdiv, ck.properties, ck.device and ck.compile; to submit one of our kernels, export its rung"
+                f"{name} is part of course_kernels, which the leaderboard's runners do not have. "
+                "A launcher can use ck.cdiv, ck.properties, ck.device and ck.compile. "
+                "To submit one of the course's kernels, export its rung"
             )
         statement = scopes.function_statement(function)
         assert isinstance(statement.node, ast.FunctionDef)
@@ -187,6 +186,8 @@ class Bundle:
             self._check_use(name, scope.values[name], statement.node)
             self.define(name, scope.values[name], scope, name in state)
         self._check_body(statement.node)
+        if scope is _LOADER:
+            self._loader_lines[text] = statement.node.lineno
         self._section(scope).append(letters.clean_python(text, self.notes))
 
     def _spell_out(self, name: str, statement: Statement, scope: Scope) -> bool:
@@ -225,21 +226,25 @@ class Bundle:
         }
         for part in ast.walk(node):
             match part:
+                case ast.Import() | ast.ImportFrom() if "course_kernels" in ast.unparse(part):
+                    raise ExportError(f"Move `{ast.unparse(part)}` out of the function, to the top level")
                 case ast.Call(
                     func=ast.Attribute(value=ast.Name(id="torch"), attr=factory), keywords=keywords
                 ):
                     is_placed = id(part) in moved or any(word.arg in ("device", None) for word in keywords)
                     if factory in constants.TENSOR_FACTORIES and not is_placed:
                         self.notes.append(
-                            f"`{ast.unparse(part)}` makes a CPU tensor, which a kernel on the runner cannot use. "
-                            "If a kernel gets it, add device=."
+                            f"`{ast.unparse(part)}` makes a CPU tensor, which no kernel on the runner "
+                            "can use. If a kernel gets it, add device=."
                         )
                 case ast.Call(func=ast.Attribute(attr="compile"), keywords=keywords):
                     if any(word.arg == "headers" for word in keywords):
                         raise ExportError("Call ck.compile(..., headers=...) outside the launcher")
 
-    def check_inner_compiles(self) -> None:
-        """Text that is compiled as the launcher runs was copied as it is, without the headers that we add."""
+    def finish(self) -> None:
+        self.loader.sort(key=lambda text: self._loader_lines.get(text, math.inf))
+        self.code = scopes.in_running_order(self.code)
+        # Text that is compiled as the launcher runs was copied as it is, without the headers that we add.
         if any(name.rpartition(".")[2] == "compile" for name in self._bound):
             for header in cuda_text.INCLUDE.findall("\n".join(self.code)):
                 if header in STANDARD_HEADERS:
@@ -344,12 +349,12 @@ class Bundle:
                 return own_name
         if isinstance(value, torch.Tensor):
             raise ExportError(
-                f"The launcher uses the tensor {name}, which would not exist on the runner. Use the launcher's "
+                f"The launcher uses the tensor {name}, which would not exist on the runner. Use its "
                 "arguments; for scratch memory, write `name = torch.zeros(size, device=ck.device())`"
             )
         raise ExportError(
-            f"The launcher uses {name}, a {type(value).__name__}, which cannot be written into a file. It can use "
-            "numbers, text, lists and dicts of them, functions and kernels"
+            f"The launcher uses {name}, a {type(value).__name__}, which cannot be written into a file. "
+            "It can use numbers, text, lists and dicts of them, functions and kernels"
         )
 
 

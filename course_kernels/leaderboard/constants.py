@@ -1,6 +1,6 @@
 """Decide whether a global can be copied as it was written.
 
-That is better than its present value: `BLOCKS = 2 * ck.properties().sm_count` must be worked out on the runner.
+That beats its present value: `BLOCKS = 2 * ck.properties().sm_count` must be worked out on the runner.
 """
 
 import ast

@@ -29,8 +29,8 @@ def flattened(module: Module) -> str:
         r"__constant__[^;=(){}]*?(\w+)\s*(?:\[[^;=]*\])?\s*;", without_comments(module.source)
     ):
         raise ExportError(
-            f"The __constant__ variable {unset[1]} is filled from Python, and its values would not travel with "
-            "the file. Initialize it in the source, or pass a tensor to the kernel"
+            f"The __constant__ variable {unset[1]} is filled from Python, and its values would not "
+            "travel with the file. Initialize it in the source, or pass a tensor to the kernel"
         )
     pieces = _pieces(module.source, STANDARD_HEADERS | module.headers, set(), optional=False)
     defines = "".join(f"#define {name} {value}\n" for name, value in module.defines.items())

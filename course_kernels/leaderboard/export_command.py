@@ -52,8 +52,8 @@ def _launcher_in(source: str) -> Callable[..., Any]:
     path = Path(file).expanduser().resolve(strict=True)
     if path.suffix != ".py":
         raise ValueError(
-            f"{file} is not a .py file. Export needs the Python function that launches the kernel; in a notebook, "
-            'call ck.export(launch, "sum")'
+            f"{file} is not a .py file. Export needs the Python function that launches the kernel; "
+            'in a notebook, call ck.export(launch, "sum")'
         )
     sys.path.insert(0, str(path.parent))  # as `python FILE.py` would
     try:

@@ -120,7 +120,7 @@ def render(
     bundle.define(name, launcher, scope)
     if name != ENTRY:
         bundle.code.append(_entry(name, launcher, board, bundle))
-    bundle.check_inner_compiles()
+    bundle.finish()
 
     header = f"#!POPCORN leaderboard {board.name}\n" + (f"#!POPCORN gpus {gpu}\n" if gpu else "")
     text = f'{header}"""{title} by `course-kernels export`.\n"""\n\n' if "\n" in title else f"{header}\n"
@@ -150,15 +150,15 @@ def _function_under(what: object) -> FunctionType | None:
 def _require_launcher(what: object) -> None:
     if isinstance(what, runtime.Kernel | runtime.Module | runtime.Launch | KernelInterface):
         raise ExportError(
-            "A kernel alone does not say what grid and arguments it needs. Export a function that launches it, "
-            "such as `def launch(x, out): kernel[grid, block](x, out, x.numel())`"
+            "A kernel alone does not say what grid and arguments it needs. Export a function that "
+            "launches it, such as `def launch(x, out): kernel[grid, block](x, out, x.numel())`"
         )
     if _function_under(what) is None:
         raise TypeError(f"Export takes a rung or a Python function, not a {type(what).__name__}")
 
 
 def _entry(name: str, launcher: Callable[..., Any], board: boards.Leaderboard, bundle: Bundle) -> str:
-    """The `custom_kernel` that hands the server's tensors to the launcher in the shapes that the course uses."""
+    """The `custom_kernel` that hands the server's tensors to the launcher, in the course's shapes."""
     inputs = board.input_names
     if name in (*inputs, "out", "data", "result"):
         raise ExportError(f"{name} is also the name of a tensor in custom_kernel: rename the launcher")
@@ -173,8 +173,8 @@ def _entry(name: str, launcher: Callable[..., Any], board: boards.Leaderboard, b
     except TypeError:
         listing = ", ".join(inputs)
         raise ExportError(
-            f"For {board.name}, a launcher is {name}({listing}, out), or {name}({listing}) and returns the result. "
-            f"This one takes ({', '.join(signature.parameters)}); give any other parameter a default"
+            f"For {board.name}, a launcher is {name}({listing}, out), or {name}({listing}) and returns the "
+            f"result. This one takes ({', '.join(signature.parameters)}); give other parameters a default"
         ) from None
 
     flat = ".view(-1)" if len(board.ranked.shape) > 1 else ""

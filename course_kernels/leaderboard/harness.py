@@ -123,13 +123,13 @@ def run_file(path: Path, name: str, **predefined: object) -> ModuleType:
 
 @contextlib.contextmanager
 def build_settings(submission: Path) -> Iterator[dict[str, str]]:
-    """Environment variables that give a file's `load_inline` builds a folder of their own, kept between runs."""
+    """Environment variables that give a file's `load_inline` builds a lasting folder of their own."""
     key = hashlib.sha256(os.fsencode(f"{submission.resolve()} {sys.prefix} {torch.__version__}")).hexdigest()
     folder = platformdirs.user_cache_path("course-kernels") / "builds" / key[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "in-use").open("w") as claim:
         fcntl.flock(claim, fcntl.LOCK_EX)
-        # Nobody else is building here, so these were left by a build that was killed. Torch would wait for ever.
+        # Nobody else is building here, so a killed build left these. Torch would wait on them for ever.
         for lock in folder.glob("*/lock"):
             lock.unlink()
         programs = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])

@@ -73,7 +73,7 @@ def judge(
 
 def _without_gpu() -> dict[str, Check]:
     details = {
-        LOAD: f"{unusable_gpu_reason() or 'There is no GPU here.'} The file was not run, so it may not build.",
+        LOAD: f"{unusable_gpu_reason() or 'There is no GPU here.'} The file was not run: it may not build.",
         TESTS: "Its results may be wrong.",
         RANKED: "There is no score.",
     }

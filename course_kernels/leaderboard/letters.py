@@ -1,7 +1,7 @@
 """Keep the server's forbidden letters out of an export, where that changes nothing that runs.
 
-A comment that holds them is left out, and a name that the student chose is changed. A use of the real thing is
-refused: hiding it from the server would be cheating.
+A comment that holds them is left out, and a name that the student chose is changed. A use of the real thing
+is refused: hiding it from the server would be cheating.
 """
 
 import ast
@@ -26,8 +26,8 @@ COMMENT_NOTE = (
 
 def _refusal(line: str) -> ExportError:
     return ExportError(
-        f"`{line.strip()}` cannot be submitted: work must stay on the default {FORBIDDEN}, and {FORBIDDEN_REASON}. "
-        "A launch goes to the default one if you name none"
+        f"`{line.strip()}` cannot be submitted: work must stay on the default {FORBIDDEN}, and "
+        f"{FORBIDDEN_REASON}. A launch goes to the default one if you name none"
     )
 
 

@@ -93,8 +93,8 @@ def _check_header(upload: Upload, text: str) -> None:
     why_ignored = ""
     if ignored and text.startswith("\ufeff"):
         why_ignored = (
-            "The file starts with a byte-order mark, which hides its #!POPCORN lines from the server. Save it as "
-            '"UTF-8", not "UTF-8 with BOM".'
+            "The file starts with a byte-order mark, which hides its #!POPCORN lines from the server. "
+            'Save it as "UTF-8", not "UTF-8 with BOM".'
         )
     elif ignored:
         why_ignored = (
@@ -183,7 +183,8 @@ def _check_import(upload: Upload, node: ast.Import | ast.ImportFrom, always_runs
             return
         if not boards.runners_have(module) and package not in boards.HARNESS_MODULES:
             upload.notes.append(
-                f"Line {node.lineno} imports {package}, which the runners may not have. Only this file is uploaded."
+                f"Line {node.lineno} imports {package}, which the runners may not have. "
+                "Only this file is uploaded."
             )
             return
 

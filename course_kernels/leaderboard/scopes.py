@@ -101,6 +101,25 @@ def changed_names(tree: ast.AST) -> set[str]:
     return {name for node in ast.walk(tree) for name in _changed_by(node)}
 
 
+def in_running_order(statements: list[str]) -> list[str]:
+    """The same order, except that each statement follows those whose names it reads as the file loads."""
+    nodes = {text: ast.parse(text).body[0] for text in statements}
+    ordered: list[str] = []
+
+    def place(text: str) -> None:
+        node = nodes.pop(text, None)
+        if node:
+            parts = [node.args, *node.decorator_list] if isinstance(node, ast.FunctionDef) else [node]
+            read = {name.id for part in parts for name in ast.walk(part) if isinstance(name, ast.Name)}
+            for other in [other for other in nodes if read & _set_by(nodes[other])]:
+                place(other)
+            ordered.append(text)
+
+    for text in statements:
+        place(text)
+    return ordered
+
+
 def _text_of(node: ast.stmt, source: str) -> str:
     lines = source.split("\n")
     first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) - 1
@@ -136,8 +155,8 @@ def function_statement(function: FunctionType) -> Statement:
         node = None
     if not isinstance(node, ast.FunctionDef) or node.name != name:
         raise ExportError(
-            f"The text of {name} cannot be found. Define it with a plain `def` in a notebook cell or a .py file; "
-            "if its file has changed, import it again"
+            f"The text of {name} cannot be found. Define it with a plain `def` in a notebook cell or a "
+            ".py file; if its file has changed, import it again"
         )
     return Statement(node, "\n".join([*_comments_above(lines, row), text]))
 

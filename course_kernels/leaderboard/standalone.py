@@ -1,4 +1,4 @@
-"""The part of the runtime that travels inside a submission. Export copies the definitions that a launcher uses.
+"""The runtime that travels inside a submission. Export copies the definitions that a launcher uses.
 
 It may use only what the runners have, and checks little: the launcher has already run under the full runtime.
 """
@@ -18,7 +18,8 @@ from cuda.pathfinder import find_nvidia_header_directory
 CPP_TYPES = {
     torch.float16: "__half", torch.bfloat16: "__nv_bfloat16", torch.float32: "float", torch.float64: "double",
     torch.uint8: "unsigned char", torch.int8: "signed char", torch.int16: "short", torch.int32: "int",
-    torch.int64: "long long", torch.uint32: "unsigned", torch.uint64: "unsigned long long", torch.bool: "bool",
+    torch.int64: "long long", torch.uint32: "unsigned", torch.uint64: "unsigned long long",
+    torch.bool: "bool",
 }  # fmt: skip
 STRUCT_CODES = {
     "__half": "e", "float": "f", "double": "d", "bool": "?", "char": "b", "signed char": "b", "short": "h",
@@ -160,7 +161,7 @@ def gpu_device() -> torch.device:
 
 @functools.cache
 def gpu_properties(of: Any = None) -> SimpleNamespace:
-    found = torch.cuda.get_device_properties(of)
+    found: Any = torch.cuda.get_device_properties(of)
     return SimpleNamespace(
         name=found.name,
         architecture=10 * found.major + found.minor,

@@ -18,7 +18,7 @@ import course_kernels
 from course_kernels.leaderboard import boards, harness, worker
 from course_kernels.leaderboard.verdict import FAILED, LOAD, PASSED, RANKED, TESTS, UNCHECKED, Check
 
-# The server's limits in seconds. It imports a file twice: as a script for 120 s, then within the tests' 180 s.
+# The server's limits in seconds. A build gets 120 s as a script, and then the tests' 180 s.
 LIMITS = {LOAD: 300.0, TESTS: 180.0, RANKED: 420.0}
 _OWN_SECONDS = 300.0  # for the worker's own start, and for timing torch and our kernel
 _TAIL_BYTES, _TAIL_LINES = 4000, 12
@@ -50,7 +50,7 @@ def run(
         Path(folder, worker.SUBMISSION).write_bytes(content)
         search = [
             *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)),
-            Path(course_kernels.__file__).parents[1],
+            str(Path(course_kernels.__file__).parents[1]),
         ]
         settings["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
         reading, writing = os.pipe()

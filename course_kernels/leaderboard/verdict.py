@@ -59,14 +59,15 @@ class Verdict:
 
     @property
     def command(self) -> str | None:
-        """The line that submits the file: for a rank if everything passed here, else for the server's tests."""
+        """The line that submits the file: for a rank if all passed here, else for the server's tests."""
         if not self.ok or self.leaderboard is None:
             return None
         words = (self.gpu or "").replace("-", " ").split()
         gpu = self.target or next((name for name in GPUS if name in words), "H100")
         mode = "leaderboard" if self.complete else "test"
         file = f"./{self.path}" if str(self.path).startswith("-") else str(self.path)
-        return f"popcorn submit --no-tui --leaderboard {self.leaderboard} --gpu {gpu} --mode {mode} {shlex.quote(file)}"
+        options = f"--no-tui --leaderboard {self.leaderboard} --gpu {gpu} --mode {mode}"
+        return f"popcorn submit {options} {shlex.quote(file)}"
 
     def _title(self) -> str:
         return self.path.name + (f" for {self.leaderboard}" if self.leaderboard else "")

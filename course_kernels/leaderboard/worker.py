@@ -71,12 +71,12 @@ class Trial:
         seconds = time.monotonic() - began
         if seconds > _SCRIPT_SECONDS:
             self.send(
-                note=f"Importing took {seconds:.0f} s here. The server stops a build after {_SCRIPT_SECONDS} s."
+                note=f"Importing took {seconds:.0f} s here. The server gives a build {_SCRIPT_SECONDS} s."
             )
         return f"{seconds:.1f} s"
 
     def draw(self, case: boards.Case) -> tuple[Tensors, torch.Tensor]:
-        """Fresh inputs, and an output that is wrong everywhere: the server's holds whatever was there before."""
+        """Fresh inputs, and an output that is wrong everywhere, as the server's uninitialized one may be."""
         try:
             inputs = self.board.inputs(case, self.device, next(self.seeds))
             self.expected = self.board.problem.reference(*inputs)

@@ -146,25 +146,11 @@ sum_single_launch(const float* x, float* out, long long n, SumScratch* scratch) 
 # ---- Stand-ins for the course's runtime ----
 
 
-class Scratch:
-    """Zeroed memory for a kernel that leaves it fit for its own next launch."""
-
-    def __init__(self, size: int) -> None:
-        self.on = functools.cache(lambda device: torch.zeros(size, dtype=torch.uint8, device="cuda"))
-
-
 def cuda_result(returned: tuple[Any, ...]) -> Any:
     """Each cuda.bindings call returns a status, and then its result if it has one."""
     if returned[0]:
         raise RuntimeError(f"CUDA reports {returned[0]!r}")
     return returned[-1]
-
-
-CPP_TYPES = {
-    torch.float16: "__half", torch.bfloat16: "__nv_bfloat16", torch.float32: "float", torch.float64: "double",
-    torch.uint8: "unsigned char", torch.int8: "signed char", torch.int16: "short", torch.int32: "int",
-    torch.int64: "long long", torch.uint32: "unsigned", torch.uint64: "unsigned long long", torch.bool: "bool",
-}  # fmt: skip
 
 
 def cpp_text(value: Any) -> str:
@@ -195,13 +181,6 @@ def compile_cuda(source: str, architecture: int, instance: str = "") -> tuple[by
     return nvrtc_output(program, "CUBIN"), [symbol.decode() for symbol in symbols]
 
 
-STRUCT_CODES = {
-    "__half": "e", "float": "f", "double": "d", "bool": "?", "char": "b", "signed char": "b", "short": "h",
-    "int": "i", "long": "q", "long long": "q", "unsigned char": "B", "unsigned short": "H",
-    "unsigned int": "I", "unsigned long": "Q", "unsigned long long": "Q",
-}  # fmt: skip
-
-
 def kernel_signature(symbol: str) -> tuple[str, list[str]]:
     """A kernel's plain name, and a `struct` code for each of its parameters."""
     text = torch._C._demangle(symbol).replace("(anonymous namespace)::", "")
@@ -210,6 +189,33 @@ def kernel_signature(symbol: str) -> tuple[str, list[str]]:
     name, _, types = text.rstrip(")").partition("(")
     codes = ["P" if "*" in kind else STRUCT_CODES[kind] for kind in types.split(", ") if kind]
     return re.split("::| ", name.strip())[-1], codes
+
+
+@functools.cache
+def gpu_properties(of: Any = None) -> SimpleNamespace:
+    found: Any = torch.cuda.get_device_properties(of)
+    return SimpleNamespace(
+        name=found.name,
+        architecture=10 * found.major + found.minor,
+        sm_count=found.multi_processor_count,
+        threads_per_sm=found.max_threads_per_multi_processor,
+        shared_bytes_per_block=found.shared_memory_per_block_optin,
+        l2_bytes=found.L2_cache_size,
+        memory_bytes=found.total_memory,
+    )
+
+
+CPP_TYPES = {
+    torch.float16: "__half", torch.bfloat16: "__nv_bfloat16", torch.float32: "float", torch.float64: "double",
+    torch.uint8: "unsigned char", torch.int8: "signed char", torch.int16: "short", torch.int32: "int",
+    torch.int64: "long long", torch.uint32: "unsigned", torch.uint64: "unsigned long long",
+    torch.bool: "bool",
+}  # fmt: skip
+STRUCT_CODES = {
+    "__half": "e", "float": "f", "double": "d", "bool": "?", "char": "b", "signed char": "b", "short": "h",
+    "int": "i", "long": "q", "long long": "q", "unsigned char": "B", "unsigned short": "H",
+    "unsigned int": "I", "unsigned long": "Q", "unsigned long long": "Q",
+}  # fmt: skip
 
 
 class CudaModule:
@@ -287,23 +293,16 @@ class Launch:
         self(*args)
 
 
+class Scratch:
+    """Zeroed memory for a kernel that leaves it fit for its own next launch."""
+
+    def __init__(self, size: int) -> None:
+        self.on = functools.cache(lambda device: torch.zeros(size, dtype=torch.uint8, device="cuda"))
+
+
 def cdiv(a: int, b: int) -> int:
     """a / b, rounded up: how many blocks of b cover a elements."""
     return -(-a // b)
-
-
-@functools.cache
-def gpu_properties(of: Any = None) -> SimpleNamespace:
-    found = torch.cuda.get_device_properties(of)
-    return SimpleNamespace(
-        name=found.name,
-        architecture=10 * found.major + found.minor,
-        sm_count=found.multi_processor_count,
-        threads_per_sm=found.max_threads_per_multi_processor,
-        shared_bytes_per_block=found.shared_memory_per_block_optin,
-        l2_bytes=found.L2_cache_size,
-        memory_bytes=found.total_memory,
-    )
 
 
 properties = gpu_properties

@@ -83,8 +83,8 @@ def assert_solves(device, monkeypatch):
         expected = board.problem.reference(*inputs)
         if device.type == "cpu":
             gpu = SimpleNamespace(
-                name="pretend", major=9, minor=0, multi_processor_count=3, max_threads_per_multi_processor=2048,
-                shared_memory_per_block_optin=99 << 10, L2_cache_size=0, total_memory=0,
+                name="pretend", major=9, minor=0, multi_processor_count=3, L2_cache_size=0, total_memory=0,
+                max_threads_per_multi_processor=2048, shared_memory_per_block_optin=99 << 10,
             )  # fmt: skip
             ck.device()  # settled before torch is made to pretend
             monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: gpu)

@@ -45,7 +45,8 @@ def notebook():
         return shell.user_ns
 
     run(
-        "import torch, triton\nimport triton.language as tl\nimport course_kernels as ck\ndevice = ck.device()"
+        "import torch, triton\nimport triton.language as tl\nimport course_kernels as ck",
+        "device = ck.device()",
     )
     return run
 
@@ -58,7 +59,8 @@ def test_notebook_launcher_with_constants_and_helpers(notebook, assert_solves):
         "    return sums"
     )
     names = notebook(
-        f"%%cuda\n#include <cstdint>\n#include <float.h>\n__device__ uint8_t unused = FLT_MAX > 0;\n{SUM_KERNEL}",
+        f"%%cuda\n#include <cstdint>\n#include <float.h>\n"
+        f"__device__ uint8_t unused = FLT_MAX > 0;\n{SUM_KERNEL}",
         "from math import ceil\nBLOCK = 32\nMOST = 2 * ck.properties().sm_count  # two a core",
         "for BLOCK in (32, 64):\n    pass",
         "def blocks_for(n):\n    return min(MOST, ck.cdiv(n, BLOCK), ceil(n / 2))",
@@ -74,7 +76,8 @@ def test_notebook_launcher_with_constants_and_helpers(notebook, assert_solves):
 
 def test_notebook_triton_kernel_with_helper_and_autotuner(notebook, assert_solves):
     names = notebook(
-        "ONE = tl.constexpr(1)\nconfigs = []\nfor size in (512, 1024):\n    configs.append(triton.Config({'B': size}))",
+        "ONE = tl.constexpr(1)\nconfigs = []",
+        "for size in (512, 1024):\n    configs.append(triton.Config({'B': size}))",
         "@triton.jit\ndef plus(a, b):\n    return a + b * ONE",
         "@triton.jit\ndef add(a, b, out, n, B: tl.constexpr):\n"
         "    i = tl.program_id(0) * B + tl.arange(0, B)\n"
@@ -150,6 +153,14 @@ def custom_kernel(data):
     assert_solves(ck.export(mine.custom_kernel, "sum").path, "sum")
 
 
+def test_a_table_and_a_function_that_refer_to_each_other(assert_solves):
+    mine = from_file(
+        "def launch(x, again=True):\n    return WAYS[0](x, False) if again else x.double().sum()\n"
+        "WAYS = [launch]\n"
+    )
+    assert_solves(ck.export(mine.launch, "sum").path, "sum")
+
+
 def test_forbidden_letters_leave_comments_and_own_names(assert_solves):
     kernel = "// a Streaming sum\n#include <cstdio> /* no iostream */\n" + SUM_KERNEL.replace(
         "total", "sum_streaming"
@@ -186,7 +197,8 @@ def test_hostile_comment_stays_text(assert_solves):
 
 
 def test_unused_parts_of_headers_are_left_out():
-    header = "#pragma once\n\n__device__ int one() {\n\n  return 1;\n}\n\n__device__ int two() { return one() + 1; }\n\n"
+    header = "#pragma once\n\n__device__ int one() {\n\n  return 1;\n}\n\n"
+    header += "__device__ int two() { return one() + 1; }\n\n"
     header += "__device__ int spare() { return 3; }\n"
     source = '#include "h.cuh"\n#include "h.cuh"\n__global__ void k(int* x) { *x = two(); }  // not spare'
     text = cuda_text.flattened(ck.compile(source, headers={"h.cuh": header}))
@@ -205,7 +217,7 @@ def test_unused_parts_of_headers_are_left_out():
         ("y = torch.zeros(4)\ny[0] = 1\ndef launch(x, out): out.copy_(y.sum())", "the tensor y"),
         ("y = object()\ndef launch(x, out): print(y)", "cannot be written"),
         ("def launch(x, out): missing(x)", "missing, which is not defined"),
-        ("def launch(x, out):\n import course_kernels", "course_kernels"),
+        ("def launch(x, out):\n import course_kernels", "out of the function"),
         ("def launch(x, out, n): pass", r"takes \(x, out, n\)"),
         ("def launch(x, n): return x", r"takes \(x, n\)"),
         ("def launch(x): x.sum()", "neither takes `out` nor returns"),

@@ -83,7 +83,8 @@ def test_right_submission_is_timed_beside_ours_and_torch(problem, body, monkeypa
         ),
         (
             "sum",
-            "seen = []\ndef custom_kernel(data):\n    seen.append(data[0].double().sum())\n    return seen[:7][-1]",
+            "seen = []\ndef custom_kernel(data):\n    seen.append(data[0].double().sum())\n"
+            "    return seen[:7][-1]",
             *(RANKED, FAILED, "fresh input number 3"),
         ),
     ],
