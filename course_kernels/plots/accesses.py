@@ -111,18 +111,21 @@ def _longest_queue(request: Request) -> int:
 
 def _badness(request: Request) -> tuple[float, ...]:
     if _is_atomic(request):
-        return bool(request.faults), _longest_queue(request) - 1, 0
+        return bool(request.faults), _longest_queue(request) - 1, 0, len(request.addresses)
     sectors = len(_sectors(request.addresses, request.event.width))
-    return bool(request.faults), 0, sectors * (1 - _used_share(request)) if sectors > 1 else 0
+    wasted = sectors * (1 - _used_share(request)) if sectors > 1 else 0
+    return bool(request.faults), 0, wasted, len(request.addresses)
 
 
 def _is_better(request: Request, worst: Request) -> bool:
-    return _longest_queue(request) < _longest_queue(worst) or _used_share(request) > _used_share(worst)
+    if _is_atomic(worst):
+        return _longest_queue(request) < _longest_queue(worst)
+    return _used_share(request) > _used_share(worst)
 
 
 def _interest(requests: list[Request]) -> tuple[float, ...]:
     """Flags, not amounts: of warps that do much the same, the first should win."""
-    faulty, waiting, wasted = max(map(_badness, requests))
+    faulty, waiting, wasted, _ = max(map(_badness, requests))
     counts_data = any(_is_atomic(request) and len(request.addresses) > 1 for request in requests)
     is_read_too = any(request.event.kind == "load" for request in requests)
     is_busy = any(len(request.addresses) > 1 for request in requests)

@@ -83,7 +83,7 @@ def draw_banks(
         plan = schedule(request)
         different.setdefault(_describe(request, plan), (number, request, plan))
     shown = selection.first_and_worst(list(different.values()), requests, lambda item: (item[2].conflicts,))
-    _, worst, worst_plan = max(shown, key=lambda item: item[2].conflicts)
+    _, worst, worst_plan = max(shown, key=lambda item: (item[2].conflicts, len(item[1].addresses)))
     title = ("At worst, " if len(shown) > 1 and worst_plan.conflicts else "") + _describe(worst, worst_plan)
     with sheet(report, title, f"block {worst.event.block}, warp {worst.warp}", worst.event.line) as canvas:
         for number, request, plan in shown:
@@ -109,7 +109,8 @@ def draw_banks(
 def _interest(requests: list[Request]) -> tuple[float, ...]:
     plans = [schedule(request) for request in requests]
     is_load = any(request.event.kind == "load" for request in requests)
-    return max(plan.conflicts for plan in plans), len(requests), is_load
+    lanes = sum(len(request.addresses) for request in requests)
+    return max(plan.conflicts for plan in plans), is_load, lanes
 
 
 def _describe(request: Request, plan: Schedule) -> str:

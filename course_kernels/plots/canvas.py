@@ -94,7 +94,7 @@ class Canvas:
             size, rotation = min(7.5, along, width * 60), 90
         else:
             size = min(size, across)
-        if size >= 5:
+        if size >= 3.5:
             self.text(x + width / 2, y + height / 2 + 0.006, text, size, color=look.ink, rotation=rotation)
 
     def line(self, points: list[Point], colour: str = style.GREY, width: float = 0.7) -> None:

@@ -86,8 +86,9 @@ def _draw(canvas: Canvas, flow: Flow) -> None:
         height = max(height, min(longest + 0.06, 0.5))
     gap = 0.5 if len(flow.rows) <= 7 else 0.38
 
-    canvas.label(canvas.y + 0.03, flow.axis, color=style.GREY)
-    canvas.ticks(canvas.y + 0.03, [(LEFT + (n + 0.5) * width, text) for n, text in enumerate(flow.columns)])
+    canvas.y += 0.08
+    canvas.label(canvas.y, flow.axis, color=style.GREY)
+    canvas.ticks(canvas.y + 0.02, [(LEFT + (n + 0.5) * width, text) for n, text in enumerate(flow.columns)])
     y, reads_garbage = canvas.y + 0.13, False
     for row, below in zip(flow.rows, [*flow.rows[1:], None], strict=True):
         read = {source for source, _ in below.arrows} if below else set()
