@@ -30,6 +30,8 @@ _LAZY: dict[str, str] = {
     "judge": "leaderboard.judging",
     "load_results": "measure.storage",
     "plot": "plots.bandwidth",
+    "plot_reduce": "plots.heat_map",
+    "sweep_reduce": "measure.reductions",
     "sweep": "measure.sweeps",
     "sweep_contention": "measure.sweeps",
     "time_gpu": "measure.timing",

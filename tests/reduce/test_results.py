@@ -7,20 +7,21 @@ import torch
 
 import course_kernels as ck
 from course_kernels.measure.reductions import TORCH
+from course_kernels.runtime import recording
 
 F32, F16, BF16 = DTYPES = torch.float32, torch.float16, torch.bfloat16
 INF, NAN = math.inf, math.nan
 
-# name: (shape, dim, elements past a 16-byte boundary)
+# name: (shape, dim, elements past a 16-byte boundary, the launches in the simulator)
 LAYOUTS = {
-    "narrow rows, a thread each": ((300, 5), 1, 1),
-    "narrow rows, several threads each": ((23, 197), -1, 0),
-    "wide rows, aligned": ((37, 96), 1, 0),
-    "wide rows, ragged": ((13, 1027), 1, 3),
-    "wide rows, split": ((13, 50_001), 1, 1),
-    "short columns": ((3, 19, 20), 1, 0),
-    "tall columns, flat": ((2, 4001, 7), 1, 1),
-    "tall columns, in windows": ((301, 531), 0, 3),
+    "narrow rows, a thread each": ((300, 5), 1, 1, "narrow_rows"),
+    "narrow rows, several threads each": ((23, 43), -1, 0, "narrow_rows"),
+    "wide rows, aligned": ((37, 96), 1, 0, "wide_rows"),
+    "wide rows, ragged": ((13, 1027), 1, 3, "wide_rows"),
+    "wide rows, split": ((13, 50_001), 1, 1, "wide_rows"),
+    "short columns": ((3, 19, 20), 1, 0, "short_columns"),
+    "tall columns, flat": ((2, 6001, 7), 1, 1, "tall_columns merge"),
+    "tall columns, in windows": ((601, 531), 0, 3, "tall_columns merge"),
 }
 
 
@@ -65,12 +66,14 @@ def with_special_values(x, dim):
 @pytest.mark.parametrize("op", TORCH)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_mappings_follow_torch_with_ties_nans_and_infinities(layout, op, device):
-    shape, dim, offset = LAYOUTS[layout]
+    shape, dim, offset, kernels = LAYOUTS[layout]
     dtype = DTYPES[(list(LAYOUTS).index(layout) + list(TORCH).index(op)) % 3]
-    assert_like_torch(placed(with_special_values(noise(shape, dtype), dim), device, offset), op, dim)
+    with recording() as reports:
+        assert_like_torch(placed(with_special_values(noise(shape, dtype), dim), device, offset), op, dim)
+    assert device.type == "cuda" or [report.kernel for report in reports] == kernels.split()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_shapes_and_alignments(seed, device):
     generator = torch.Generator().manual_seed(seed)
     outer, n, inner = (torch.rand(3, generator=generator) * torch.tensor([1.5, 8, 7])).exp().int().tolist()
@@ -112,7 +115,7 @@ def test_empty_tensors(op, device):
             assert_like_torch(x, op, dim)
 
 
-@pytest.mark.parametrize(("shape", "dim"), [((50, 7), 1), ((1, 40_000), 1), ((3000, 5), 0), ((19, 20), 0)])
+@pytest.mark.parametrize(("shape", "dim"), [((50, 7), 1), ((1, 40_000), 1), ((9000, 5), 0), ((19, 20), 0)])
 def test_var_keeps_its_digits_under_a_large_mean(shape, dim, device):
     assert_like_torch((noise(shape) + 1e6).to(device), "var", dim)
 

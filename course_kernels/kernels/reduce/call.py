@@ -43,10 +43,8 @@ def reduce(
         return _reduce_with_gradient(x, op, dim, keepdim, correction)
     if not is_plain(x):
         return _reduce_strided(x, op, dim, keepdim, correction)
-    run, template, shape = _plan(
-        op, x.shape, dim, keepdim, correction, x.dtype, x.data_ptr() % 16, x.get_device()
-    )
-    out = torch.empty_like(template) if shape is None else template.new_empty(shape)
+    run, template = _plan(op, x.shape, dim, keepdim, correction, x.dtype, x.data_ptr() % 16, x.get_device())
+    out = torch.empty_like(template)
     run(x, out)
     return out
 
@@ -69,7 +67,7 @@ def _as_dim(dim: Any) -> int:
 
 
 def _axis(shape: torch.Size, dim: int | None) -> int | None:
-    """`dim` counted from the front. None stands for the whole tensor, which is also all that a 0-d one has."""
+    """`dim` counted from the front. None stands for the whole tensor, as any dim of a 0-d one does."""
     rank = max(len(shape), 1)
     if dim is not None and not -rank <= dim < rank:
         raise DimensionError(f"dim must be {-rank} to {rank - 1} for the shape {tuple(shape)}, not {dim}")
@@ -92,8 +90,8 @@ def _plan(
     dtype: torch.dtype,
     misaligned_bytes: int,
     device: int,
-) -> tuple[mappings.Run, torch.Tensor, tuple[int, ...] | None]:
-    """What to launch, a tensor of the result's type, and the result's shape unless that tensor has it."""
+) -> tuple[mappings.Run, torch.Tensor]:
+    """What to launch, and a tensor like the result. Expanded from one element, it takes no memory."""
     if isinstance(op, str) and op not in BUILT_IN:
         hint = "For your own, pass ck.Operator(source)."
         raise ValueError(f"No operator is called {op[:40]!r}. Choose from: {', '.join(BUILT_IN)}. {hint}")
@@ -109,7 +107,7 @@ def _plan(
     chosen = built_in(op, n, correction) if isinstance(op, str) else op
     job = mappings.Job(chosen, dtype, outer, n, inner, misaligned_bytes // dtype.itemsize, device)
     run = mappings.choose(job) if job.outputs else lambda x, out: None
-    return run, _element(chosen.traits.result or dtype, device), _result_shape(shape, axis, keepdim) or None
+    return run, _element(chosen.traits.result or dtype, device).expand(_result_shape(shape, axis, keepdim))
 
 
 @functools.cache
@@ -142,7 +140,7 @@ def _reduce_with_gradient(
 
 
 class _Reduce(torch.autograd.Function):
-    """Both modes of autograd need only the slope of each result in each of its elements, in torch operations."""
+    """Both modes of autograd need only each result's slope in each of its elements. Torch computes that."""
 
     @staticmethod
     def forward(

@@ -47,9 +47,15 @@ struct Batch {
     long long index(int k) const { return first + k * step; }
 };
 
-// The compiler takes this version if the operator has a lift_batch, and the next one if not.
-template <typename Operator, int N>
-auto lift_all(Operator op, Batch<N> x, int) -> decltype(op.lift_batch(x)) { return op.lift_batch(x); }
+// Can be called with a function that Operator declares itself, and not with a member that it inherits.
+template <typename Operator, typename Function, typename Owner>
+auto is_own(Function Owner::*) -> decltype((Operator**)nullptr == (Owner**)nullptr);
+template <typename Operator, typename Function>
+bool is_own(Function*);
+
+// The compiler takes this version if the operator has a lift_batch of its own, and the next one if not.
+template <typename Operator, int N, typename = decltype(is_own<Operator>(&Operator::template lift_batch<Batch<N>>))>
+State lift_all(Operator op, Batch<N> x, int) { return op.lift_batch(x); }
 
 template <typename Operator, int N>
 State lift_all(Operator op, Batch<N> x, long) {

@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -20,6 +21,9 @@ Run = Callable[[torch.Tensor, torch.Tensor], None]  # fills `out` from `x`
 
 MAX_BLOCKS = 4096  # of a launch whose rows are split
 RESIDENT = 1024  # threads on an SM: this allows 64 registers each, which keeps all their loads in flight
+PACK = 4  # columns that a thread looks after
+
+_scratch = functools.cache(Scratch)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ class Job:
         return math.gcd(width, self.misalignment, most)
 
     def launch(self, mapping: str, grid: int | tuple[int, int], threads: int, **constants: int) -> Launch:
-        return self.operator.kernel(mapping, self.dtype, THREADS=threads, **constants)[grid, threads]
+        return self.operator.kernel(mapping, self.dtype, THREADS=threads, RESIDENT=RESIDENT, **constants)[
+            grid, threads
+        ]
 
 
 def power_of_two(at_least: int, most: int) -> int:
@@ -63,19 +69,23 @@ def choose(job: Job) -> Run:
         return short_columns(job)
     if job.inner == 1:
         aligned = job.aligned_pack(job.n, job.chunk) == job.chunk
-        is_wide = job.n >= (2 * job.chunk if aligned else 64 * job.chunk)
+        # Rows a whole number of chunks apart would fight for the same banks of shared memory.
+        is_wide = aligned or job.n >= (4 if job.n % job.chunk == 0 else 12) * job.chunk
         return wide_rows(job) if commutative and is_wide else narrow_rows(job)
-    plenty = job.outputs >= job.sms * RESIDENT
-    if job.n <= 32 or (
-        plenty and (not commutative or job.n * job.inner < 8192 or job.aligned_pack(job.inner, 4) == 4)
-    ):
+    if job.n <= 32:
         return short_columns(job)
-    return tall_columns(job) if commutative else transposed(job)
+    fills_gpu = job.outputs >= job.sms * RESIDENT
+    if not commutative:
+        return short_columns(job) if fills_gpu else transposed(job)
+    fills_memory = (
+        job.aligned_pack(job.inner, PACK) == PACK
+        and job.outputs * job.dtype.itemsize >= 8 * job.sms * RESIDENT
+    )
+    fits_one_window = job.n * job.inner < 8192
+    return short_columns(job) if fills_memory or (fills_gpu and fits_one_window) else tall_columns(job)
 
 
-def narrow_rows(
-    job: Job, threads: int = 128, loads: int = 8, batch: int = 16, resident: int = RESIDENT
-) -> Run:
+def narrow_rows(job: Job, threads: int = 128, loads: int = 8) -> Run:
     rows, n = job.outer, job.n
     per_thread = loads * job.chunk
     tile = threads * per_thread
@@ -83,35 +93,29 @@ def narrow_rows(
     rows_per_thread = max(1, min(per_thread // n, rows // (threads * job.sms * 4)))
     tile_rows = threads // lanes * rows_per_thread
     run = cdiv(min(n, tile), lanes) | 1  # an odd distance between threads spreads them over the banks
+    batch = power_of_two(run // 2 + 1, 16)
     launch = job.launch(
         "narrow_rows", cdiv(rows, tile_rows) * pieces, threads,
-        LOADS=loads, LANES=lanes, BATCH=power_of_two(run // 2 + 1, batch), PIECES=pieces > 1, RESIDENT=resident,
+        LOADS=loads, LANES=lanes, BATCH=batch, PIECES=pieces > 1,
     )  # fmt: skip
     return _launcher(job, launch, pieces, rows, n, tile_rows, run, pieces)
 
 
-def wide_rows(
-    job: Job,
-    threads: int = 256,
-    loads: int = 8,
-    lanes: int = 0,
-    blocks_per_sm: int = 31,
-    resident: int = RESIDENT,
-) -> Run:
+def wide_rows(job: Job, threads: int = 256, lanes: int = 0, most_loads: int = 8) -> Run:
     rows, n, device = job.outer, job.n, job.device
     chunks = n // job.chunk
-    if not lanes:
-        # A small tensor gets more threads with less to do each.
-        per_thread = power_of_two(rows * chunks // (job.sms * 256), loads)
-        lanes = max(2, power_of_two(cdiv(chunks, per_thread), threads))
-    loads = power_of_two(cdiv(chunks, lanes), loads)
+    # Four chunks a thread, or fewer in a small tensor. Four lanes together read 64 bytes, which DRAM likes.
+    per_thread = power_of_two(rows * chunks // (job.sms * threads), 4)
+    lanes = lanes or power_of_two(max(cdiv(chunks, per_thread), min(4, chunks // 2)), threads)
+    loads = power_of_two(cdiv(chunks, lanes), most_loads)
     steps = cdiv(chunks, lanes * loads)
-    most = min(MAX_BLOCKS, blocks_per_sm * job.sms) // rows if lanes == threads and steps > 2 else 1
-    splits = cdiv(steps, cdiv(steps, max(1, most)))
+    splits = 1
+    if steps > 2 and lanes == threads and rows * threads < job.sms * RESIDENT:
+        splits = _even_split(steps, min(MAX_BLOCKS, 16 * job.sms) // rows)
     launch = job.launch(
         "wide_rows", cdiv(rows, threads // lanes) * splits, threads,
         LOADS=loads, LANES=lanes, SPLIT=splits > 1, RAGGED=job.aligned_pack(n, job.chunk) < job.chunk,
-        MAX_BLOCKS=MAX_BLOCKS, RESIDENT=resident,
+        MAX_BLOCKS=MAX_BLOCKS,
     )  # fmt: skip
     if splits == 1:
         return lambda x, out: launch.unchecked(device, x, out, None, rows, n, 1)
@@ -119,56 +123,60 @@ def wide_rows(
     return lambda x, out: launch.unchecked(device, x, out, scratch.on(device), rows, n, splits)
 
 
-_scratch = functools.cache(Scratch)
+def _even_split(steps: int, most: int) -> int:
+    """The fewest blocks that finish `steps` as soon as `most` blocks would."""
+    return cdiv(steps, cdiv(steps, max(1, most)))
 
 
-def short_columns(
-    job: Job, threads: int = 128, pack: int = 4, loads: int = 0, resident: int = RESIDENT
-) -> Run:
+def short_columns(job: Job, threads: int = 128) -> Run:
     outputs, n, inner, device = job.outputs, job.n, job.inner, job.device
-    pack = job.aligned_pack(inner, pack)
-    loads = power_of_two(n, loads or min(16, 128 // (pack * job.dtype.itemsize)))
-    launch = job.launch(
-        "short_columns", cdiv(outputs, threads * pack), threads, LOADS=loads, PACK=pack, RESIDENT=resident
-    )
+    pack = job.aligned_pack(inner, PACK)
+    loads = power_of_two(n, 8 if pack == PACK else 16)
+    launch = job.launch("short_columns", cdiv(outputs, threads * pack), threads, LOADS=loads, PACK=pack)
     return lambda x, out: launch.unchecked(device, x, out, outputs, n, inner)
 
 
-def tall_columns(
-    job: Job,
-    threads: int = 256,
-    pack: int = 4,
-    loads: int = 0,
-    lanes: int = 0,
-    waves: int = 1,
-    resident: int = 768,
-) -> Run:
-    outer, n, inner = job.outer, job.n, job.inner
-    if job.operator.traits.state_bytes > 32:
-        pack = 1  # so that the window's states fit in shared memory
-    loads = loads or min(16, 128 // (pack * job.dtype.itemsize))
+class Window(NamedTuple):
+    """The part of the tensor that a block of tall_columns.cu holds at one time."""
+
+    height: int
+    width: int
+    lanes: int  # threads to each of its rows; 0 if it is flat
+    across: int  # windows side by side
+
+
+def _window(job: Job, threads: int, pack: int, lanes: int) -> Window:
+    """The window with about `lanes` threads to a row, or a flat one if that would span the tensor."""
+    inner = job.inner
     period = pack // math.gcd(inner, pack)  # rows until the alignment repeats
-    slack = pack - job.aligned_pack(inner, pack)  # how early a stretch may have to start
-    lanes = lanes or threads // 4
-    flat = inner <= lanes * pack - slack
-    if flat:
-        windows, width = 1, inner
-        height = (threads * pack - slack) // (inner * period) * period
-    else:
-        windows = cdiv(inner, lanes * pack - cdiv(slack, pack) * pack)
-        width = cdiv(cdiv(inner, windows), pack) * pack
-        windows, lanes = cdiv(inner, width), cdiv(width + slack, pack)
-        height = threads // lanes // period * period
-    steps = cdiv(n, height * loads)
-    splits = max(1, min(steps // 2, waves * job.sms * (resident // threads) // (outer * windows)))
-    splits = cdiv(steps, cdiv(steps, splits))
+    slack = pack - job.aligned_pack(inner, pack)  # how early a row's first load may have to start
+    if inner + slack <= lanes * pack:
+        return Window((threads * pack - slack) // (inner * period) * period, inner, 0, 1)
+    widest = lanes - cdiv(slack, pack)
+    width = cdiv(inner, cdiv(inner, widest * pack) * pack) * pack
+    lanes = cdiv(width + slack, pack)
+    return Window(threads // lanes // period * period, width, lanes, cdiv(inner, width))
+
+
+def tall_columns(job: Job, threads: int = 256, loads: int = 8, waves: int = 1) -> Run:
+    outer, n, inner = job.outer, job.n, job.inner
+    pack = PACK if job.operator.traits.state_bytes <= 32 else 1  # the states must fit in shared memory
+    window = _window(job, threads, pack, threads // PACK)
+    steps = cdiv(n, window.height * loads)
+    room = job.sms * RESIDENT // threads
+    splits = _even_split(steps, min(steps // 2, waves * room // (outer * window.across)))
+    if outer * window.across * steps <= room * 2:
+        # A small tensor: narrower windows find it enough blocks without a second launch.
+        for lanes in (16, 8, 4):
+            narrow = _window(job, threads, pack, lanes)
+            if n <= narrow.height * loads * (4 if lanes == 4 else 1):
+                window, splits = narrow, 1
+                break
     launch = job.launch(
-        "tall_columns", (outer * windows, splits), threads,
-        LOADS=loads, PACK=pack, FLAT=flat, SPLIT=splits > 1, RESIDENT=resident,
+        "tall_columns", (outer * window.across, splits), threads,
+        LOADS=loads, PACK=pack, FLAT=not window.lanes, SPLIT=splits > 1,
     )  # fmt: skip
-    return _launcher(
-        job, launch, splits, outer * n * inner, n, inner, n // height, height, width, lanes, windows
-    )
+    return _launcher(job, launch, splits, outer * n * inner, n, inner, n // window.height, *window)
 
 
 def transposed(job: Job) -> Run:

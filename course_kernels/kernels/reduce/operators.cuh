@@ -9,21 +9,21 @@
 //
 //   COMMUTATIVE      true if combine(a, b) equals combine(b, a), so that elements may come in any order
 //   lift_batch(x)    the state of a few elements at once, where that is cheaper than one by one. x has
-//                    SIZE places, of which the first `count` (1 or more) are filled: see Batch in mapping.cuh
+//                    SIZE places, of which the first `count` (1 or more) are filled: see Batch in mapping.cuh.
+//                    It is not inherited, since it would bypass the heir's own lift or combine
 #pragma once
 #include <float.h>
-#include <math.h>
 
 struct Sum {
     static constexpr bool COMMUTATIVE = true;
-    static float identity() { return 0.0f; }
-    static float lift(float x, long long index) { return x; }
-    static float combine(float a, float b) { return a + b; }
-    static float finish(float sum, long long n) { return sum; }
+    float identity() { return 0.0f; }
+    float lift(float x, long long index) { return x; }
+    float combine(float a, float b) { return a + b; }
+    float finish(float sum, long long n) { return sum; }
 };
 
 struct Mean : Sum {
-    static float finish(float sum, long long n) { return sum / n; }
+    float finish(float sum, long long n) { return sum / n; }
 };
 
 // fmaxf drops a NaN; torch keeps it.
@@ -38,15 +38,15 @@ inline float max_or_nan(float a, float b) {
 
 struct Max {
     static constexpr bool COMMUTATIVE = true;
-    static float identity() { return -INFINITY; }
-    static float lift(float x, long long index) { return x; }
-    static float combine(float a, float b) { return max_or_nan(a, b); }
-    static float finish(float largest, long long n) { return largest; }
+    float identity() { return -INFINITY; }
+    float lift(float x, long long index) { return x; }
+    float combine(float a, float b) { return max_or_nan(a, b); }
+    float finish(float largest, long long n) { return largest; }
 };
 
 struct Min : Max {
-    static float lift(float x, long long index) { return -x; }
-    static float finish(float largest, long long n) { return -largest; }
+    float lift(float x, long long index) { return -x; }
+    float finish(float largest, long long n) { return -largest; }
 };
 
 // The place of the largest SIGN * x. A NaN beats every number, and of equals the first wins.
@@ -56,20 +56,20 @@ struct ArgBest {
     static constexpr bool COMMUTATIVE = true;
     struct alignas(2 * sizeof(Index)) State { float value; Index index; };
 
-    static float oriented(float x) { return SIGN > 0 ? x : -x; }
-    static State identity() { return {-INFINITY, ~Index(0)}; }
-    static State lift(float x, long long index) { return {oriented(x), Index(index)}; }
-    static State combine(State a, State b) {
+    float oriented(float x) { return SIGN > 0 ? x : -x; }
+    State identity() { return {-INFINITY, ~Index(0)}; }
+    State lift(float x, long long index) { return {oriented(x), Index(index)}; }
+    State combine(State a, State b) {
         float best = max_or_nan(a.value, b.value);
         Index from_a = a.value == best || a.value != a.value ? a.index : ~Index(0);
         Index from_b = b.value == best || b.value != b.value ? b.index : ~Index(0);
         return {best, min(from_a, from_b)};
     }
-    static long long finish(State s, long long n) { return s.index; }
+    long long finish(State s, long long n) { return s.index; }
 
     // First the best value, then where it was: three instructions an element, where combine takes eight.
     template <typename Batch>
-    static State lift_batch(Batch x) {
+    State lift_batch(Batch x) {
         float best = oriented(x[0]);
         for (int k = 1; k < x.SIZE; k++) best = max_or_nan(best, k < x.count ? oriented(x[k]) : best);
         int place = x.SIZE - 1;
@@ -91,24 +91,24 @@ struct Var {
     static constexpr bool COMMUTATIVE = true;
     struct alignas(16) State { float count, pivot, offset, squares; };
 
-    static float reciprocal(float x) {   // one instruction, and off by at most one bit
+    float reciprocal(float x) {   // one instruction, and off by at most one bit
         asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
         return x;
     }
-    static State identity() { return {0.0f, 0.0f, 0.0f, 0.0f}; }
-    static State lift(float x, long long index) { return {1.0f, x, 0.0f, x - x}; }   // inf - inf is NaN
-    static State combine(State a, State b) {
+    State identity() { return {0.0f, 0.0f, 0.0f, 0.0f}; }
+    State lift(float x, long long index) { return {1.0f, x, 0.0f, x - x}; }   // inf - inf is NaN
+    State combine(State a, State b) {
         float pivot = a.count > 0.0f ? a.pivot : b.pivot;
         float gap = (b.pivot - pivot) + (b.offset - a.offset);
         float count = a.count + b.count;
         float shift = gap * (b.count * reciprocal(fmaxf(count, 1.0f)));   // how far the mean moves from a's
         return {count, pivot, a.offset + shift, a.squares + b.squares + shift * a.count * gap};
     }
-    static float finish(State s, long long n) { return s.squares * reciprocal(fmaxf(n - float(CORRECTION), 0.0f)); }
+    float finish(State s, long long n) { return s.squares * reciprocal(fmaxf(n - float(CORRECTION), 0.0f)); }
 
     // "Mean of squares minus square of the mean" is safe here: the elements are few, and measured from one of them.
     template <typename Batch>
-    static State lift_batch(Batch x) {
+    State lift_batch(Batch x) {
         float sum = 0.0f, squares = x[0] - x[0];
         for (int k = 1; k < x.SIZE; k++) {
             float distance = k < x.count ? x[k] - x[0] : 0.0f;
@@ -126,22 +126,22 @@ struct LogSumExp {
     static constexpr bool COMMUTATIVE = true;
     struct alignas(8) State { float shift, sum; };
 
-    static float finite(float x) { return fminf(fmaxf(x, -FLT_MAX), FLT_MAX); }
-    static float exp(float x) {   // __expf without its extra steps for results below 1e-38
+    float finite(float x) { return fminf(fmaxf(x, -FLT_MAX), FLT_MAX); }
+    float exp(float x) {   // __expf without its extra steps for results below 1e-38
         asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
         return x;
     }
-    static State identity() { return {-FLT_MAX, 0.0f}; }
-    static State lift(float x, long long index) { return {finite(x), exp(x - finite(x))}; }
-    static State combine(State a, State b) {
+    State identity() { return {-FLT_MAX, 0.0f}; }
+    State lift(float x, long long index) { return {finite(x), exp(x - finite(x))}; }
+    State combine(State a, State b) {
         float scale = exp(-fabsf(a.shift - b.shift));
         return {fmaxf(a.shift, b.shift), a.shift > b.shift ? a.sum + scale * b.sum : b.sum + scale * a.sum};
     }
-    static float finish(State s, long long n) { return s.shift + logf(s.sum); }
+    float finish(State s, long long n) { return s.shift + logf(s.sum); }
 
     // With the largest element known first, no sum has to be rescaled.
     template <typename Batch>
-    static State lift_batch(Batch x) {
+    State lift_batch(Batch x) {
         float shift = x[0];
         for (int k = 1; k < x.SIZE; k++) shift = fmaxf(shift, k < x.count ? x[k] : shift);
         shift = finite(shift);

@@ -15,7 +15,6 @@ from course_kernels.runtime.signature import cpp_type
 FOLDER = Path(__file__).parent
 MAX_STATE_BYTES = 64
 _INCLUDES = {torch.float16: "#include <cuda_fp16.h>", torch.bfloat16: "#include <cuda_bf16.h>"}
-_CONSTANTS = {"INFINITY": "__int_as_float(0x7f800000)", "NAN": "__int_as_float(0x7fffffff)"}
 _TOKENS = re.compile(
     r"//[^\n]*|/\*.*?\*/|\b(?:struct|class)\s+(\w+)[^;{}()<>]*(?:<[^;{}]*>\s*)?(?=\{)|([{}])", re.S
 )
@@ -47,27 +46,14 @@ class Operator:
     """
 
     def __init__(self, source: str, name: str | None = None, defines: Mapping[str, object] | None = None):
-        own = Module(source, _CONSTANTS | dict(defines or {}), self._headers())
-        self.source, self.defines = own.source, own.defines
+        self._alone = Module(source, defines, {"operators.cuh": _read("operators.cuh")})
+        self.source = self._alone.source
         self.name = name or _last_struct(self.source)
         self.kernel = functools.cache(self._kernel)
         try:
             self.traits = self._describe()
         except CompileError as error:
-            own.build()  # an error in the source alone has a line to show, and nothing of ours in it
-            lines = self.source.split("\n")
-            line = next(
-                (
-                    i
-                    for i, text in enumerate(lines, 1)
-                    if re.search(rf"(struct|class)\s+{re.escape(self.name)}\b", text)
-                ),
-                None,
-            )
-            reason = str(error).split("\n")[0].partition(": ")[2]
-            raise CompileError(
-                f"line {line or 1}: {self.name} is not an operator: {reason}\n{_CONTRACT}", line
-            ) from None
+            raise self._explained(error) from None
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
@@ -75,18 +61,26 @@ class Operator:
     def _repr_markdown_(self) -> str:
         return f"```cpp\n{self.source.strip()}\n```"
 
-    @staticmethod
-    def _headers() -> dict[str, str]:
-        return {"operators.cuh": _read("operators.cuh")}
+    def _explained(self, error: CompileError) -> CompileError:
+        """The error in terms of the student's source, whose lines are the only ones that they can see."""
+        try:
+            self._alone.build()
+        except CompileError as own:
+            last = self.source.rstrip().count("\n") + 1
+            return own if own.line else CompileError(f"line {last}: {own}\nIs a closing }}; missing?", last)
+        found = re.search(rf"\b(struct|class)\s+{re.escape(self.name)}\b", self.source)
+        line = self.source.count("\n", 0, found.start() if found else 0) + 1
+        reason = str(error).split("\n")[0].partition(": ")[2]
+        return CompileError(f"line {line}: {self.name} is not an operator: {reason}\n{_CONTRACT}", line)
 
     def _module(self, mapping: str, includes: str = "", declarations: str = "") -> Module:
-        """The operator comes first, so that its lines keep their numbers. The namespace keeps our names from its."""
+        """The operator comes first, so its lines keep their numbers. A namespace keeps our names apart."""
         body = _read(f"{mapping}.cu")
         source = (
             f"{self.source}\n{includes}\nusing ReduceOperator = {self.name};\n"
             f"namespace reduce_mapping {{\nusing Op = ReduceOperator;\n{declarations}\n{body}}}\n"
         )
-        return Module(source, self.defines, self._headers() | headers_of(body, FOLDER))
+        return Module(source, self._alone.defines, self._alone.headers | headers_of(body, FOLDER))
 
     def _describe(self) -> Traits:
         expression = "reduce_mapping::describe<>"
@@ -94,13 +88,14 @@ class Operator:
         symbol = (
             Module(module.source, module.defines, module.headers, (expression,)).build().symbols[expression]
         )
-        dtypes = Kernel(module, "describe", symbol, None).parameters[0].dtypes
+        result = Kernel(module, "describe", symbol, None).parameters[0]
         state_bytes, commutative = map(int, re.findall(r"Li(\d+)E", symbol)[:2])
-        if not dtypes:
+        if not result.dtypes or result.type[-2].isdigit():  # a struct, or a vector such as float2
             raise TypeError(f"{self.name}::finish must return one number, such as a float or a long long")
         if state_bytes > MAX_STATE_BYTES:
             raise ValueError(f"{self.name}'s state takes {state_bytes} bytes; the most is {MAX_STATE_BYTES}")
-        return Traits(state_bytes, bool(commutative), None if dtypes[0].is_floating_point else dtypes[0])
+        dtype = result.dtypes[0]
+        return Traits(state_bytes, bool(commutative), None if dtype.is_floating_point else dtype)
 
     def _kernel(self, mapping: str, dtype: torch.dtype, **constants: int) -> Kernel:
         """The kernel of `mapping`.cu for this operator."""

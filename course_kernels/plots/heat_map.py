@@ -1,0 +1,82 @@
+"""The benchmark of `ck.reduce` as heat maps: operators down, widths across."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from course_kernels.measure.reduction_results import LONG_ENOUGH, Reading, ReduceResults
+from course_kernels.plots import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Against = Literal["torch", "torch.compile", "bandwidth"]
+
+_VALUES: dict[str, tuple[str, Callable[[Reading], float | None]]] = {
+    "torch": ("times as fast as eager torch", lambda r: r.speedup),
+    "torch.compile": ("times as fast as torch.compile", lambda r: r.compiled and r.compiled / r.ours),
+    "bandwidth": (
+        f"percent of the attainable bandwidth, where {LONG_ENOUGH} or more elements are reduced",
+        lambda r: 100 * r.share if r.case.reduced >= LONG_ENOUGH else None,
+    ),
+}
+_AXES = {1: "each row (dim=1)", 0: "each column (dim=0)"}
+
+
+def plot_reduce(results: ReduceResults, against: Against = "torch") -> style.Picture:
+    """Draw what `ck.sweep_reduce` returns: speed-ups over "torch" or "torch.compile", or the "bandwidth"."""
+    if not isinstance(results, ReduceResults):
+        raise TypeError(f"plot_reduce draws what ck.sweep_reduce() returns, not a {type(results).__name__}")
+    if against not in _VALUES:
+        raise ValueError(f"against must be one of {', '.join(_VALUES)}, not {against!r}")
+    title, value_of = _VALUES[against]
+    # The whole tensor stands at the right of the rows: it is one very wide row.
+    cells = {
+        (r.case.dtype, 0 if r.case.dim == 0 else 1, r.case.op, r.case.columns): value
+        for r in results.large
+        if (value := value_of(r))
+    }
+    if not cells:
+        raise ValueError(f"These results hold no times for {against}. Try ck.sweep_reduce(recorded=True)")
+    panels = list(dict.fromkeys(key[:2] for key in cells))
+    ops, widths = list(dict.fromkeys(key[2] for key in cells)), sorted({key[3] for key in cells})
+    whole = {r.case.columns for r in results.large if r.case.dim is None}
+    labels = ["whole" if w in whole else _width_label(w) + "*" * (w in results.held_out) for w in widths]
+
+    size = max(7.0, 1.2 + 0.39 * len(widths)), 1.3 + len(panels) * (0.35 + 0.21 * len(ops))
+    with style.figure(*size) as figure:
+        grid = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        for axes, (dtype, dim) in zip(grid, panels, strict=True):
+            values = np.array([[cells.get((dtype, dim, op, w), np.nan) for w in widths] for op in ops])
+            _panel(axes, values, is_ratio=against != "bandwidth")
+            axes.set_yticks(range(len(ops)), ops)
+            axes.set_title(f"{dtype}, {_AXES[dim]}", fontsize="medium")
+        grid[-1].set_xticks(range(len(widths)), labels, rotation=45, ha="right", rotation_mode="anchor")
+        starred = "; * played no part in tuning" * any("*" in label for label in labels)
+        grid[-1].set_xlabel(f"columns, of 2²⁶ elements in all{starred}")
+        origin = f"{'recorded' if results.recorded else 'measured'} on {style.literal(results.machine.gpu)}"
+        figure.suptitle(f"ck.reduce: {title}\n{origin}", x=0.01, ha="left", fontsize="medium")
+    return style.Picture(figure).show()
+
+
+def _width_label(width: int) -> str:
+    return f"$2^{{{width.bit_length() - 1}}}$" if width >= 2**16 and width.bit_count() == 1 else str(width)
+
+
+def _panel(axes: Axes, values: Any, is_ratio: bool) -> None:
+    """White is a draw with torch, or 75% of the bandwidth. Blue is better, and red is worse."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    colours = LinearSegmentedColormap.from_list("", [style.VERMILION, "white", style.BLUE])
+    shades = np.where(values < 1, 2, 0.25) * np.log2(values) if is_ratio else (values - 75) / 35
+    axes.imshow(shades, cmap=colours.with_extremes(bad=style.FAINT), vmin=-1, vmax=1, aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        if not np.isnan(value):
+            text = f"{value:.{0 if value >= 9.95 else 1 if value >= 1.095 else 2}f}"
+            colour = "white" if abs(shades[row, column]) > 0.75 else style.INK
+            axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)

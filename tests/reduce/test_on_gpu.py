@@ -1,0 +1,52 @@
+"""What only a GPU can show: real concurrency, graphs, and sizes past 32 bits."""
+
+import pytest
+import torch
+
+import course_kernels as ck
+
+pytestmark = pytest.mark.gpu
+SPLIT_CASES = [((1, 5_000_001), 1), ((1_000_001, 5), 0), ((5000, 1001), 0)]  # several blocks share a result
+
+
+@pytest.mark.parametrize(("shape", "dim"), SPLIT_CASES)
+def test_the_same_bits_on_every_run_and_on_two_streams(shape, dim):
+    inputs = [torch.randn(shape, device="cuda") for _ in range(2)]
+    expected = [ck.reduce(x, "var", dim) for x in inputs]
+    torch.testing.assert_close(expected[0], inputs[0].double().var(dim).float())
+    streams, found = [torch.cuda.Stream() for _ in inputs], []
+    torch.cuda.synchronize()
+    for stream in streams:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(20_000_000)  # both queues fill up, and then run side by side
+    for _ in range(50):
+        for stream, x, right in zip(streams, inputs, expected, strict=True):
+            with torch.cuda.stream(stream):
+                found.append((ck.reduce(x, "var", dim), right))
+    torch.cuda.synchronize()
+    assert all(torch.equal(*pair) for pair in found)
+
+
+@pytest.mark.parametrize(("shape", "dim"), SPLIT_CASES)
+def test_a_graph_replays_on_new_values(shape, dim):
+    x, graph = torch.randn(shape, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = ck.reduce(x, "argmin", dim)
+    for _ in range(3):
+        x.normal_()
+        graph.replay()
+        assert torch.equal(out, x.argmin(dim))
+
+
+def test_more_than_2_to_the_32_elements():
+    size = 33 * 1025 * 126_980
+    assert size > 2**32
+    if torch.cuda.mem_get_info()[0] < 14 << 30:
+        pytest.skip("needs 14 GiB of GPU memory")
+    x = torch.zeros(size, dtype=torch.float16, device="cuda")
+    x[-1] = 1
+    assert ck.reduce(x, "argmax") == size - 1
+    for shape, dim in [((-1, 33), 1), ((-1, 1025), 1), ((-1, 33), 0), ((-1, 1025), 0), ((20, -1), 0)]:
+        out = ck.reduce(x.view(shape), "argmax", dim)
+        assert out[-1] == out.sum() == x.view(shape).shape[dim] - 1
+    assert ck.reduce(x.fill_(3), "mean") == 3
