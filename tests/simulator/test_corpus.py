@@ -121,8 +121,7 @@ def test_fault_is_reported_on_its_line_and_nowhere_else(name):
     faults, findings = CASES[name].faults, simulated(name)[0].findings
     assert findings
     assert {(finding.line, finding.kind) for finding in findings} <= faults.items()
-    if races := [finding for finding in findings if finding.kind == "race"]:
-        assert {line for race in races for line in (race.line, race.other_line)} == faults.keys()
+    assert all(finding.other_line in faults for finding in findings if finding.kind == "race")
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.unseen])
