@@ -43,5 +43,5 @@ class Shortcut:
 def _allocator(like: torch.Tensor) -> Allocator:
     shape, strides = tuple(like.shape), like.stride()
     if like.is_cuda and torch.cuda.device_count() == 1:  # the quick way knows only the current device
-        return functools.partial(guards._empty_strided_cuda, shape, strides, like.dtype)
+        return functools.partial(guards._empty_strided_cuda, shape, strides, like.dtype)  # type: ignore[attr-defined]
     return functools.partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device)
