@@ -5,9 +5,9 @@ import re
 from course_kernels.leaderboard import standalone
 from course_kernels.leaderboard.errors import ExportError
 from course_kernels.runtime import Module
-from course_kernels.runtime.headers import STANDARD_HEADERS
+from course_kernels.runtime.headers import PREDEFINED, STANDARD_HEADERS
 
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"][ \t]*(?://.*)?$', re.M)
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 # Literals are matched too, so that a // inside one is not taken for a comment.
 LITERAL_OR_COMMENT = re.compile(
     r"""(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)""", re.S
@@ -35,6 +35,8 @@ def flattened(module: Module) -> str:
     pieces = _pieces(module.source, STANDARD_HEADERS | module.headers, set(), optional=False)
     defines = "".join(f"#define {name} {value}\n" for name, value in module.defines.items())
     text = "\n\n".join(_used(pieces, defines)) + "\n"
+    words = re.findall(r"\w+", without_comments(defines + text))
+    text = "".join(f"#define {name} {value}\n" for name, value in PREDEFINED if name in words) + text
     try:
         standalone.compile_cuda(defines + text, _CHECKED_ARCHITECTURE)
     except RuntimeError as error:

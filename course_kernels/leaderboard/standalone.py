@@ -162,6 +162,9 @@ def gpu_device() -> torch.device:
 @functools.cache
 def gpu_properties(of: Any = None) -> SimpleNamespace:
     found: Any = torch.cuda.get_device_properties(of)
+    kind, index = driver.CUdevice_attribute, torch.cuda.current_device()
+    kilohertz = cuda_result(driver.cuDeviceGetAttribute(kind.CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, index))
+    bits = cuda_result(driver.cuDeviceGetAttribute(kind.CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, index))
     return SimpleNamespace(
         name=found.name,
         architecture=10 * found.major + found.minor,
@@ -170,4 +173,5 @@ def gpu_properties(of: Any = None) -> SimpleNamespace:
         shared_bytes_per_block=found.shared_memory_per_block_optin,
         l2_bytes=found.L2_cache_size,
         memory_bytes=found.total_memory,
+        peak_bandwidth=2 * kilohertz * 1e3 * bits / 8,
     )

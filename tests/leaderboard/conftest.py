@@ -24,7 +24,8 @@ def private_folders(tmp_path, monkeypatch):
 class SimulatedGpu(TorchFunctionMode):
     """Stands in for the driver under an exported file: it decodes each launch's bytes and simulates it."""
 
-    CUfunction_attribute = driver.CUfunction_attribute
+    def __getattr__(self, name):
+        return getattr(driver, name)
 
     def __init__(self, exported):
         super().__init__()
@@ -89,6 +90,8 @@ def assert_solves(device, monkeypatch):
             ck.device()  # settled before torch is made to pretend
             monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: gpu)
             monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (9, 0))
+            monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+            monkeypatch.setattr(driver, "cuDeviceGetAttribute", lambda *_: (0, 100_000))
         name = f"exported_{next(numbers)}"
         with SimulatedGpu({}) if device.type == "cpu" else torch.no_grad():
             custom_kernel = harness.load(path, board, name)

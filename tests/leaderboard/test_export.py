@@ -60,7 +60,7 @@ def test_notebook_launcher_with_constants_and_helpers(notebook, assert_solves):
     )
     names = notebook(
         f"%%cuda\n#include <cstdint>\n#include <float.h>\n"
-        f"__device__ uint8_t unused = FLT_MAX > 0;\n{SUM_KERNEL}",
+        f"__device__ uint8_t unused = FLT_MAX < INFINITY;\n{SUM_KERNEL}",
         "from math import ceil\nBLOCK = 32\nMOST = 2 * ck.properties().sm_count  # two a core",
         "for BLOCK in (32, 64):\n    pass",
         "def blocks_for(n):\n    return min(MOST, ck.cdiv(n, BLOCK), ceil(n / 2))",
@@ -71,6 +71,7 @@ def test_notebook_launcher_with_constants_and_helpers(notebook, assert_solves):
     assert "# two a core" in submission.text
     module = assert_solves(submission.path, "sum")
     assert module.BLOCK == 64
+    assert vars(module.gpu_properties()).keys() == vars(ck.properties()).keys()
     assert module.gpu_properties().sm_count * 2 == module.MOST
 
 
