@@ -50,6 +50,8 @@ def gap_of(decoder: Decoder) -> Callable[[Group], float] | None:
     kind = decoder.types[-1]
     if kind.startswith(("f16", "bf16")):
         return None
+    if kind[0] in "bu" and decoder.instruction.has("eq", "ne"):
+        kind = f"s{kind[1:]}"  # the compiler likes to count up to zero
     try:
         left, right = (decoder.read(operand, kind) for operand in decoder.operands[1:3])
     except Unsupported:
