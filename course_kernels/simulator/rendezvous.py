@@ -121,7 +121,8 @@ class Rendezvous:
         """The compiler merges `{ out[i] = 0; return; }` with a later store: only the source tells."""
         lines, end = self.wave.launch.report.source.split("\n"), skipped.instructions[-1].line
         for fork in forks_around(skipped, block):
-            text = "\n".join(lines[fork.instructions[-1].line - 1 : end - 1])
+            start = fork.instructions[-1].line
+            text = "\n".join(lines[start - 1 : end if end == start else end - 1])
             if re.search(r"\breturn\s*;", re.sub(r"//.*", "", text)):
                 return True
         return False

@@ -379,7 +379,8 @@ def test_uninitialized_shared_memory(use):
 
 
 @pytest.mark.parametrize("leave", ["return", "{ out[t] = 0; return; }"])
-def test_an_early_return_is_no_divergent_barrier(leave):
+@pytest.mark.parametrize("line_break", ["\n", " "])
+def test_an_early_return_is_no_divergent_barrier(leave, line_break):
     source = """__global__ void k(int* out, int n) {
         __shared__ int s[64];
         int t = threadIdx.x;
@@ -388,7 +389,8 @@ def test_an_early_return_is_no_divergent_barrier(leave):
         __syncthreads();
         out[t] = s[n - 1 - t];
     }"""
-    assert trace(source.replace("LEAVE", leave), 1, 64, ints(64), 40).findings == []
+    source = source.replace("LEAVE", leave).replace("\n", line_break)
+    assert trace(source, 1, 64, ints(64), 40).findings == []
 
 
 def test_a_barrier_that_some_threads_step_around():
