@@ -12,6 +12,7 @@ COMMANDS = {
     "bench": ("bench", "time the kernels beside torch, CUB and the hardware's limit"),
     "judge": ("leaderboard.judge_command", "predict the leaderboard's verdict and score for a submission"),
     "export": ("leaderboard.export_command", "write a rung, or your own kernel, as a leaderboard submission"),
+    "grade": ("grading.gradebook.command", "grade a class's notebooks, with feedback for each student"),
 }
 
 

@@ -14,6 +14,12 @@ def topics() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(exercises.__path__)]
 
 
+def lesson_numbers() -> dict[str, int]:
+    """Each topic's lesson, in the course's order. A topic that the course does not list comes last."""
+    listed = [*exercises.TOPICS, *(topic for topic in topics() if topic not in exercises.TOPICS)]
+    return {topic: number for number, topic in enumerate(listed, 1) if topic in topics()}
+
+
 def exercises_of(topic: str) -> list[Exercise]:
     return importlib.import_module(f"{exercises.__name__}.{topic}").EXERCISES
 

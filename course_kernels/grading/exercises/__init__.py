@@ -1,1 +1,18 @@
 """A module for each lesson, named for its topic, with a list called EXERCISES."""
+
+TOPICS = (
+    "first_kernel",
+    "measuring",
+    "shared_trees",
+    "warp_shuffles",
+    "across_blocks",
+    "floating_point",
+    "vector_add",
+    "histograms",
+    "warp_aggregation",
+    "triton",
+    "libraries_and_profilers",
+    "capstone",
+    "any_operator",
+    "multi_gpu",
+)
