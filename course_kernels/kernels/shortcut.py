@@ -37,10 +37,10 @@ class Shortcut:
         if len(self._by_size) >= _SIZES_KEPT:
             self._by_size.clear()
         guard = guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-        self._by_size[tensors[0].numel()] = guard.check, _allocator(result)
+        self._by_size[tensors[0].numel()] = guard.check, allocator_like(result)
 
 
-def _allocator(like: torch.Tensor) -> Allocator:
+def allocator_like(like: torch.Tensor) -> Allocator:
     shape, strides = tuple(like.shape), like.stride()
     if like.is_cuda and torch.cuda.device_count() == 1:  # the quick way knows only the current device
         return functools.partial(guards._empty_strided_cuda, shape, strides, like.dtype)  # type: ignore[attr-defined]

@@ -11,6 +11,7 @@ import torch
 from course_kernels.kernels.arguments import check_tensor, is_plain, memory_order, plain, wants_gradient
 from course_kernels.kernels.reduce import mappings
 from course_kernels.kernels.reduce.operators import BUILT_IN, Operator, built_in
+from course_kernels.kernels.shortcut import Allocator, allocator_like
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 _NEED_AN_ELEMENT = ("max", "min", "argmax", "argmin")
@@ -43,8 +44,8 @@ def reduce(
         return _reduce_with_gradient(x, op, dim, keepdim, correction)
     if not is_plain(x):
         return _reduce_strided(x, op, dim, keepdim, correction)
-    run, template = _plan(op, x.shape, dim, keepdim, correction, x.dtype, x.data_ptr() % 16, x.get_device())
-    out = torch.empty_like(template)
+    run, allocate = _plan(op, x.shape, dim, keepdim, correction, x.dtype, x.data_ptr() % 16, x.get_device())
+    out = allocate()
     run(x, out)
     return out
 
@@ -90,8 +91,8 @@ def _plan(
     dtype: torch.dtype,
     misaligned_bytes: int,
     device: int,
-) -> tuple[mappings.Run, torch.Tensor]:
-    """What to launch, and a tensor like the result. Expanded from one element, it takes no memory."""
+) -> tuple[mappings.Run, Allocator]:
+    """What to launch, and how to make its result. Both are worked out once for each kind of call."""
     if isinstance(op, str) and op not in BUILT_IN:
         hint = "For your own, pass ck.Operator(source)."
         raise ValueError(f"No operator is called {op[:40]!r}. Choose from: {', '.join(BUILT_IN)}. {hint}")
@@ -107,12 +108,11 @@ def _plan(
     chosen = built_in(op, n, correction) if isinstance(op, str) else op
     job = mappings.Job(chosen, dtype, outer, n, inner, misaligned_bytes // dtype.itemsize, device)
     run = mappings.choose(job) if job.outputs else lambda x, out: None
-    return run, _element(chosen.traits.result or dtype, device).expand(_result_shape(shape, axis, keepdim))
-
-
-@functools.cache
-def _element(dtype: torch.dtype, device: int) -> torch.Tensor:
-    return torch.empty((), dtype=dtype, device="cpu" if device < 0 else device)
+    place = "cpu" if device < 0 else device
+    result = torch.empty(
+        _result_shape(shape, axis, keepdim), dtype=chosen.traits.result or dtype, device=place
+    )
+    return run, allocator_like(result)
 
 
 def _reduce_strided(

@@ -70,7 +70,7 @@ def choose(job: Job) -> Run:
     if job.inner == 1:
         aligned = job.aligned_pack(job.n, job.chunk) == job.chunk
         # Rows a whole number of chunks apart would fight for the same banks of shared memory.
-        is_wide = aligned or job.n >= (4 if job.n % job.chunk == 0 else 12) * job.chunk
+        is_wide = aligned or job.n >= (4 * job.chunk if job.n % job.chunk == 0 else 120)
         return wide_rows(job) if commutative and is_wide else narrow_rows(job)
     if job.n <= 32:
         return short_columns(job)
@@ -101,17 +101,18 @@ def narrow_rows(job: Job, threads: int = 128, loads: int = 8) -> Run:
     return _launcher(job, launch, pieces, rows, n, tile_rows, run, pieces)
 
 
-def wide_rows(job: Job, threads: int = 256, lanes: int = 0, most_loads: int = 8) -> Run:
+def wide_rows(job: Job) -> Run:
     rows, n, device = job.outer, job.n, job.device
     chunks = n // job.chunk
-    # Four chunks a thread, or fewer in a small tensor. Four lanes together read 64 bytes, which DRAM likes.
-    per_thread = power_of_two(rows * chunks // (job.sms * threads), 4)
-    lanes = lanes or power_of_two(max(cdiv(chunks, per_thread), min(4, chunks // 2)), threads)
-    loads = power_of_two(cdiv(chunks, lanes), most_loads)
+    # Three to six chunks a thread, or fewer in a small tensor; but four lanes, to read 64 bytes side by side.
+    per_thread = min(6, cdiv(rows * chunks, job.sms * 256))
+    few_rows = rows < 6 * job.sms
+    most_lanes = 256 if few_rows or chunks < 4096 else 512
+    lanes = power_of_two(max(cdiv(chunks, per_thread), min(4, chunks // 2)), most_lanes)
+    threads = lanes if lanes >= 128 else 256
+    loads = power_of_two(cdiv(chunks, lanes), 8)
     steps = cdiv(chunks, lanes * loads)
-    splits = 1
-    if steps > 2 and lanes == threads and rows * threads < job.sms * RESIDENT:
-        splits = _even_split(steps, min(MAX_BLOCKS, 16 * job.sms) // rows)
+    splits = _even_split(steps, min(MAX_BLOCKS, 16 * job.sms) // rows) if few_rows and steps > 2 else 1
     launch = job.launch(
         "wide_rows", cdiv(rows, threads // lanes) * splits, threads,
         LOADS=loads, LANES=lanes, SPLIT=splits > 1, RAGGED=job.aligned_pack(n, job.chunk) < job.chunk,
@@ -158,20 +159,37 @@ def _window(job: Job, threads: int, pack: int, lanes: int) -> Window:
     return Window(threads // lanes // period * period, width, lanes, cdiv(inner, width))
 
 
-def tall_columns(job: Job, threads: int = 256, loads: int = 8, waves: int = 1) -> Run:
+def _window_and_splits(job: Job, threads: int, pack: int, loads: int) -> tuple[Window, int]:
+    """Splitting columns between blocks costs a second launch, so other shapes of window are tried first."""
+    room = job.sms * RESIDENT // threads  # blocks that run at once
+
+    def steps(window: Window) -> int:
+        return cdiv(job.n, window.height * loads)
+
+    def fullness(window: Window) -> float:
+        """Of the waves of blocks. 540 blocks where there is room for 528 leave 12 to run alone."""
+        blocks = job.outer * window.across
+        return blocks / (cdiv(blocks, room) * room)
+
+    usual = _window(job, threads, pack, 64)
+    blocks = job.outer * usual.across
+    if blocks * steps(usual) <= 2 * room:  # a small tensor, where only the number of steps matters
+        for lanes, most_steps in ((16, 1), (8, 1), (4, 4)):
+            if steps(window := _window(job, threads, pack, lanes)) <= most_steps:
+                return window, 1
+    others = [_window(job, threads, pack, lanes) for lanes in (128, 84, 48, 40, 32)]
+    windows = [usual, *(window for window in others if window.height and steps(window) > 1)]
+    for window in windows:
+        if fullness(window) >= 0.75:
+            return window, 1
+    splits = _even_split(steps(usual), min(steps(usual) // 2, room // blocks))
+    return (usual, splits) if splits > 1 else (max(windows, key=fullness), 1)
+
+
+def tall_columns(job: Job, threads: int = 256, loads: int = 8) -> Run:
     outer, n, inner = job.outer, job.n, job.inner
     pack = PACK if job.operator.traits.state_bytes <= 32 else 1  # the states must fit in shared memory
-    window = _window(job, threads, pack, threads // PACK)
-    steps = cdiv(n, window.height * loads)
-    room = job.sms * RESIDENT // threads
-    splits = _even_split(steps, min(steps // 2, waves * room // (outer * window.across)))
-    if outer * window.across * steps <= room * 2:
-        # A small tensor: narrower windows find it enough blocks without a second launch.
-        for lanes in (16, 8, 4):
-            narrow = _window(job, threads, pack, lanes)
-            if n <= narrow.height * loads * (4 if lanes == 4 else 1):
-                window, splits = narrow, 1
-                break
+    window, splits = _window_and_splits(job, threads, pack, loads)
     launch = job.launch(
         "tall_columns", (outer * window.across, splits), threads,
         LOADS=loads, PACK=pack, FLAT=not window.lanes, SPLIT=splits > 1,
