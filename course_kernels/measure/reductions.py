@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import torch
 
@@ -144,9 +145,9 @@ def _compile(case: Case) -> Callable[[torch.Tensor], torch.Tensor]:
     """torch.compile in its default mode, for exactly this shape."""
     torch.compiler.reset()  # after eight shapes of one function it would fall back to eager
     function, dim = TORCH[case.op], case.dim
-    return torch.compile(
-        lambda x: function(x, dim), dynamic=False, fullgraph=True, options={"compile_threads": 1}
-    )
+    # Its choice among launch shapes is not cached: the processes that fill the cache share the GPU.
+    options: dict[str, Any] = {"compile_threads": 1, "autotune_local_cache": False}
+    return torch.compile(lambda x: function(x, dim), dynamic=False, fullgraph=True, options=options)
 
 
 def _warm_compile_cache(case: Case) -> None:
