@@ -52,7 +52,8 @@ def judge(
     upload = rules.read(file, leaderboard)
     outcome = supervisor.Outcome()
     checks = {RULES: Check(RULES, FAILED if upload.faults else PASSED, "\n".join(upload.faults))}
-    if upload.board and not upload.faults:
+    # The server stops at the first fault. Going on shows the rest, and the time that a mended file would get.
+    if upload.board and upload.can_run:
         checks[GUARD] = rules.kernelguard(upload.content)
         if checks[GUARD].status != FAILED and gpu.find():
             device = f"cuda:{device_index()}"

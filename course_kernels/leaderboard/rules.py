@@ -35,6 +35,7 @@ class Upload:
     gpus: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    can_run: bool = False  # a file can break a rule, such as with a word in a comment, and still run
 
 
 def read(path: Path, leaderboard: str | None = None) -> Upload:
@@ -42,6 +43,7 @@ def read(path: Path, leaderboard: str | None = None) -> Upload:
         upload = inspect_content(file.read(MAX_BYTES + 1), leaderboard)
     if path.suffix != ".py":
         hint = " To submit a kernel from a notebook, use ck.export." * (path.suffix == ".ipynb")
+        upload.can_run = False
         upload.faults = [f"A submission is one Python file, and its name must end in .py.{hint}"]
     return upload
 
@@ -55,7 +57,9 @@ def inspect_content(content: bytes, leaderboard: str | None = None) -> Upload:
     elif (text := _decoded(upload)) is not None:
         _check_header(upload, text)
         _check_letters(upload, text)
+        earlier = len(upload.faults)
         _check_python(upload)
+        upload.can_run = len(upload.faults) == earlier
     return upload
 
 
@@ -126,6 +130,7 @@ def _check_leaderboard(upload: Upload, name: str) -> None:
         upload.board = boards.find(name)
     if name != upload.board.name:
         upload.faults.append(f"The header says {name!r}, but the leaderboard is {upload.board.name}.")
+        upload.board = None
 
 
 def _check_letters(upload: Upload, text: str) -> None:

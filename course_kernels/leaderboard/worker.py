@@ -6,6 +6,7 @@ import itertools
 import json
 import operator
 import os
+import re
 import shutil
 import signal
 import sys
@@ -26,6 +27,7 @@ SUBMISSION = "submission.py"
 _SCRIPT_SECONDS = 120
 _RANKED_RUNS, _RANKED_BUDGET = 100, 30.0
 _TRACEBACK_LINES = 30
+_BUILD_NOISE = re.compile(r"^\[\d+/\d+\] |^FAILED: |^ninja: | -o \S+\.s?o\b|^\s*$")
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
@@ -153,8 +155,10 @@ def _explain(error: BaseException) -> tuple[str, str]:
             return UNCHECKED, f"load_inline needs {' and '.join(missing)}, which only this machine lacks."
     own = [f"line {f.lineno}, in {f.name}: {f.line}" for f in frames if Path(f.filename).name == SUBMISSION]
     lines = "".join(traceback.format_exception_only(error)).strip().splitlines()
-    if len(lines) > _TRACEBACK_LINES:  # a compiler's log: its errors matter, not its command lines
-        lines[1:] = [line for line in lines[1:] if "error" in line.lower()] or lines[-_TRACEBACK_LINES:]
+    if lines[0].startswith(
+        "RuntimeError: Error building extension"
+    ):  # leave out the compilers' command lines
+        lines = [lines[0].partition(": [")[0], *(line for line in lines[1:] if not _BUILD_NOISE.search(line))]
     return FAILED, "\n".join(line[:300] for line in [*lines[:_TRACEBACK_LINES], *own[-5:]])
 
 
