@@ -106,6 +106,8 @@ class Rendezvous:
             if self.findings.has("mask" if stop.sync.is_warp_wide else "barrier", stop.line):
                 continue
             if stop.sync.is_warp_wide:
+                if all(item.name == "setp" for item in block.instructions):
+                    continue  # a test moved here from elsewhere: what follows has the line to report
                 present = np.zeros(self.wave.size // WARP, np.uint32)
                 present[group.warp] = group.present
                 missing = stop.sync.mask(stop.group) & present[stop.group.warp]

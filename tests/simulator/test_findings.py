@@ -460,6 +460,20 @@ def test_a_full_mask_with_lanes_that_wait_elsewhere(after):
     assert trace(RAGGED_MATCH, 1, 64, ints(96), ints(2), 96, AFTER=after).findings == []
 
 
+def test_absent_lanes_are_not_placed_at_a_test_that_the_compiler_moved():
+    source = """
+    __global__ void k(const int* x, int* counts, int n) {
+        __shared__ int mine[256];
+        for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) mine[bin] = 0;
+        __syncthreads();
+        for (int i = threadIdx.x; i < n; i += blockDim.x)
+            atomicAdd(&mine[x[i]], __match_any_sync(0xffffffff, x[i]));  // <-
+        __syncthreads();
+        for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) counts[bin] = mine[bin];
+    }"""
+    assert only_finding(trace(source, 1, 32, ints(40), ints(256), 40), "mask").other_line == 8
+
+
 def test_a_full_mask_may_name_lanes_that_have_exited():
     counts = ints(1)
     assert trace(RAGGED_MATCH, 1, 64, ints(100), counts, 100, AFTER="0").findings == []
