@@ -13,10 +13,12 @@ from course_kernels.grading.tensor_exercise import Case, TensorExercise
 from course_kernels.grading.torch_watch import TorchWatch
 from course_kernels.runtime import Kernel, cdiv
 from course_kernels.runtime.signature import Parameter
+from course_kernels.runtime.triton_compiler import interpreted_choices
 
 
 def _parameter(text: str) -> Parameter:
     declared, name = re.split(r"(?=\b\w+$)", text.strip())
+    declared = re.sub(r"\bunsigned\b(?! +\w)", "unsigned int", declared)
     return Parameter(name, re.sub(r"\bhalf(2?)\b", r"__half\1", declared))
 
 
@@ -102,6 +104,7 @@ class Launcher(TensorExercise):
                 f"The answer must be the Python function that launches the kernel, `def {self.name}"
                 f"({self.signature})`, not the kernel."
             )
+        interpreted_choices.clear()  # or a kernel that tuning spoils would pass its second check
         return super().verify(require_function(answer, self.name, self._names()))
 
     def call(self, answer: Any, values: Case) -> object:

@@ -193,3 +193,9 @@ def test_a_slow_answer_is_timed_at_a_smaller_size():
     exercise = Cuda("k", COPY, problem=data.EXACT_SUM, start=0, grid=1, block=1, beside="sum/warp_shuffle")
     speed = exercise.verify_on_gpu(kernel("for (; i < n; i++) atomicAdd(out, x[i]);"))
     assert "warp_shuffle" in speed and "16,777,219" not in speed
+
+
+def test_signature_may_say_unsigned_without_int():
+    signature = "const unsigned* x, unsigned* out, unsigned n"
+    copy = kernel("if (i < n) out[i] = x[i];", signature)
+    assert Cuda("copy", signature, reference=lambda x: x, sizes=(33,)).verify(copy)
