@@ -37,6 +37,10 @@ def execute(notebook: Any, folder: Path) -> None:
     except CellExecutionError as error:
         print(_COLOURS.sub("", str(error)), file=sys.stderr)
         raise RuntimeError(f"a cell raised {error.ename}, so the notebook was left as it was") from None
+    for cell in notebook.cells:  # an error in displaying a result does not fail its cell
+        errors = [output.ename for output in cell.get("outputs", ()) if output.output_type == "error"]
+        if errors and "raises-exception" not in tags(cell):
+            raise RuntimeError(f"showing a result raised {errors[0]}, so the notebook was left as it was")
 
 
 def tidy(notebook: Any) -> list[str]:
