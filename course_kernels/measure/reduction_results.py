@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import torch
-
 from course_kernels.kernels.reduce.operators import BUILT_IN
 from course_kernels.measure import storage
 from course_kernels.measure.machine import Machine
@@ -39,12 +37,6 @@ class Case:
     def is_small(self) -> bool:
         return self.rows * self.columns <= 2**22
 
-    @property
-    def traffic(self) -> float:
-        """Bytes read and written, for each byte read."""
-        result_size = 8 / getattr(torch, self.dtype).itemsize if self.op.startswith("arg") else 1
-        return 1 + result_size / self.reduced
-
     def __str__(self) -> str:
         return f"{self.op} of {self.rows} × {self.columns} {self.dtype}, dim={self.dim}"
 
@@ -67,8 +59,8 @@ class Reading:
 
     @property
     def share(self) -> float:
-        """Our bandwidth as a share of the attainable: that of the kernel that only reads."""
-        return self.case.traffic * self.read / self.ours
+        """Our bandwidth over that of the kernel that only reads. The results that we write earn nothing."""
+        return self.read / self.ours
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +69,7 @@ class ReduceResults:
 
     machine: Machine
     readings: tuple[Reading, ...]
-    held_out: tuple[int, ...] = ()  # widths that played no part in tuning
+    held_out: tuple[int, ...] = ()  # widths that were never timed while tuning
     recorded: bool = False
 
     @property
@@ -102,13 +94,17 @@ class ReduceResults:
         chosen = {name: [r for r in self.large if belongs(r.case)] for name, belongs in groups.items()}
         header = ["", "cases", "× eager", "worst", "bandwidth", "worst", "× torch.compile", "worst"]
         notes = [
-            "Speed-ups and bandwidths are geometric means. Bandwidth is a share of what a kernel that only "
-            f"reads attains, where {LONG_ENOUGH} or more elements are reduced.",
-            f"torch.compile was timed on {sum(r.compiled is not None for r in self.large)} of the cases.",
+            "Geometric means. Bandwidth is a share of what a kernel that only reads attains, where "
+            f"{LONG_ENOUGH} or more elements are reduced.",
             self.origin,
         ]
+        if compiled := sum(reading.compiled is not None for reading in self.large):
+            notes.insert(1, f"torch.compile: the median, on {compiled} of the cases.")
         rows = [[name, *_summary(readings)] for name, readings in chosen.items() if readings]
-        return Table("ck.reduce against torch, on 2²⁶ elements", header, rows, notes)
+        shown = len(header) if compiled else -2
+        return Table(
+            "ck.reduce against torch, on 2²⁶ elements", header[:shown], [row[:shown] for row in rows], notes
+        )
 
     def small_table(self) -> Table:
         small = [reading for reading in self.readings if reading.case.is_small]
@@ -120,7 +116,11 @@ class ReduceResults:
                 for name in ("ours", "eager", "ours_host", "eager_host")
             ]
             rows.append(
-                [f"{shape[0]} × {shape[1]}", *times, *_mean_and_worst([r.speedup for r in found], "{:.2f}")]
+                [
+                    f"{shape[0]} × {shape[1]}",
+                    *times,
+                    *_typical_and_worst([r.speedup for r in found], "{:.2f}"),
+                ]
             )
         header = ["shape", "GPU µs", "torch", "host µs", "torch", "× eager on the GPU", "worst"]
         return Table("Small tensors: medians over operators, axes and types", header, rows)
@@ -155,16 +155,19 @@ def _is_consistent(reading: Reading) -> bool:
     return known and case.dim in (0, 1, None) and all(0 < number < math.inf for number in numbers)
 
 
-def _mean_and_worst(values: Sequence[float], form: str) -> list[str]:
-    return (
-        [form.format(statistics.geometric_mean(values)), form.format(min(values))] if values else ["–", "–"]
-    )
+def _typical_and_worst(
+    values: Sequence[float], form: str, typical: Callable[..., float] = statistics.geometric_mean
+) -> list[str]:
+    return [form.format(typical(values)), form.format(min(values))] if values else ["–", "–"]
 
 
 def _summary(readings: Sequence[Reading]) -> list[str]:
     return [
         str(len(readings)),
-        *_mean_and_worst([r.speedup for r in readings], "{:.2f}"),
-        *_mean_and_worst([r.share for r in readings if r.case.reduced >= LONG_ENOUGH], "{:.0%}"),
-        *_mean_and_worst([r.compiled / r.ours for r in readings if r.compiled], "{:.2f}"),
+        *_typical_and_worst([r.speedup for r in readings], "{:.2f}"),
+        *_typical_and_worst([r.share for r in readings if r.case.reduced >= LONG_ENOUGH], "{:.0%}"),
+        # A median: torch.compile is hundreds of times slower on a few argmax cases, which would flatter us.
+        *_typical_and_worst(
+            [r.compiled / r.ours for r in readings if r.compiled], "{:.2f}", statistics.median
+        ),
     ]

@@ -41,7 +41,7 @@ def plot_reduce(results: ReduceResults, against: Against = "torch") -> style.Pic
     }
     if not cells:
         raise ValueError(f"These results hold no times for {against}. Try ck.sweep_reduce(recorded=True)")
-    panels = list(dict.fromkeys(key[:2] for key in cells))
+    panels = sorted({key[:2] for key in cells}, reverse=True)
     ops, widths = list(dict.fromkeys(key[2] for key in cells)), sorted({key[3] for key in cells})
     whole = {r.case.columns for r in results.large if r.case.dim is None}
     labels = ["whole" if w in whole else _width_label(w) + "*" * (w in results.held_out) for w in widths]
@@ -55,7 +55,7 @@ def plot_reduce(results: ReduceResults, against: Against = "torch") -> style.Pic
             axes.set_yticks(range(len(ops)), ops)
             axes.set_title(f"{dtype}, {_AXES[dim]}", fontsize="medium")
         grid[-1].set_xticks(range(len(widths)), labels, rotation=45, ha="right", rotation_mode="anchor")
-        starred = "; * played no part in tuning" * any("*" in label for label in labels)
+        starred = "; * never timed while tuning" * any("*" in label for label in labels)
         grid[-1].set_xlabel(f"columns, of 2²⁶ elements in all{starred}")
         origin = f"{'recorded' if results.recorded else 'measured'} on {style.literal(results.machine.gpu)}"
         figure.suptitle(f"ck.reduce: {title}\n{origin}", x=0.01, ha="left", fontsize="medium")

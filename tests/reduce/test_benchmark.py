@@ -16,7 +16,7 @@ from course_kernels.measure.reduction_results import Case, Reading, ReduceResult
 MADE_UP = ReduceResults(
     Machine("Some GPU", 1, 1.0, {}, "2000-01-01"),
     (
-        Reading(Case("argmax", "float16", 2**21, 32, 1), ours=90.0, eager=720.0, read=40.0, compiled=180.0),
+        Reading(Case("argmax", "float16", 2**21, 32, 1), ours=90.0, eager=720.0, read=45.0, compiled=180.0),
         Reading(Case("sum", "float32", 2**24, 4, 1), ours=100.0, eager=50.0, read=10.0),
     ),
     held_out=(4,),
@@ -28,7 +28,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(gpu, "find", lambda: None)
 
 
-def test_the_summary_takes_geometric_means_and_counts_bytes_written():
+def test_the_summary_takes_geometric_means_and_leaves_short_rows_out_of_the_bandwidth():
     rows = {row[0]: row[1:] for row in MADE_UP.table().rows}
     assert rows["all"] == ["2", "2.00", "0.50", "50%", "50%", "2.00", "2.00"]
     assert rows["held-out widths"] == ["1", "0.50", "0.50", "–", "–", "–", "–"]

@@ -41,7 +41,16 @@ def digits():
 
 @pytest.mark.parametrize(
     ("shape", "dim"),
-    [((150, 7), 1), ((5, 3000), 1), ((2, 30_001), 1), ((2, 30, 6), 1), ((3000, 3), 0), ((2, 0), 1)],
+    [
+        ((150, 7), 1),
+        ((5, 3000), 1),
+        ((2, 30_001), 1),
+        ((2, 30, 6), 1),
+        ((2, 30, 40), 1),
+        ((600, 32), 1),
+        ((3000, 3), 0),
+        ((2, 0), 1),
+    ],
 )
 def test_elements_are_combined_in_order_with_their_indices(digits, shape, dim, device):
     x = torch.randint(10, shape, generator=torch.Generator().manual_seed(0))

@@ -16,10 +16,11 @@ INF, NAN = math.inf, math.nan
 LAYOUTS = {
     "narrow rows, a thread each": ((300, 5), 1, 1, "narrow_rows"),
     "narrow rows, several threads each": ((23, 43), -1, 0, "narrow_rows"),
+    "narrow rows, interleaved": ((9, 300, 3), 1, 1, "narrow_rows"),
     "wide rows, aligned": ((37, 96), 1, 0, "wide_rows"),
     "wide rows, ragged": ((13, 1027), 1, 3, "wide_rows"),
     "wide rows, split": ((13, 50_001), 1, 1, "wide_rows"),
-    "short columns": ((3, 19, 20), 1, 0, "short_columns"),
+    "short columns": ((3, 19, 36), 1, 0, "short_columns"),
     "tall columns, flat": ((2, 6001, 7), 1, 1, "tall_columns merge"),
     "tall columns, in windows": ((601, 531), 0, 3, "tall_columns merge"),
 }

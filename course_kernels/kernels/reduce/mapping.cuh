@@ -16,13 +16,13 @@ template <> struct BitsOf<4> { using Type = unsigned; };
 template <> struct BitsOf<8> { using Type = uint2; };
 template <> struct BitsOf<16> { using Type = uint4; };
 
-// N neighbouring elements that one load fetches. They stay packed in registers until they are used.
+// N neighbouring elements that one load fetches, with the hint of load_once. They stay packed until used.
 template <int N, typename Two = Pair>
 struct Pack {
     using Bits = typename BitsOf<N * sizeof(T)>::Type;
     Bits bits;
 
-    static Pack load(const void* address) { return {__ldlu(static_cast<const Bits*>(address))}; }   // as load_once
+    static Pack load(const void* address) { return {__ldlu(static_cast<const Bits*>(address))}; }
     float operator[](int k) const {
         if constexpr (sizeof(T) == 2 && N > 1) {
             auto pair = reinterpret_cast<const Two*>(&bits)[k / 2];   // converted where it lies, in its register
@@ -54,7 +54,8 @@ template <typename Operator, typename Function>
 bool is_own(Function*);
 
 // The compiler takes this version if the operator has a lift_batch of its own, and the next one if not.
-template <typename Operator, int N, typename = decltype(is_own<Operator>(&Operator::template lift_batch<Batch<N>>))>
+template <typename Operator, int N,
+          typename = decltype(is_own<Operator>(&Operator::template lift_batch<Batch<N>>))>
 State lift_all(Operator op, Batch<N> x, int) { return op.lift_batch(x); }
 
 template <typename Operator, int N>
@@ -89,7 +90,8 @@ template <int LANES>
 State join_lanes(State state) {
     struct alignas(4) alignas(State) Words { State state; };
 #pragma unroll
-    for (int offset = 1; offset < LANES; offset *= 2) state = combine(state, shuffle_down(Words{state}, offset).state);
+    for (int offset = 1; offset < LANES; offset *= 2)
+        state = combine(state, shuffle_down(Words{state}, offset).state);
     return state;
 }
 
@@ -104,7 +106,8 @@ State group_reduce(State state) {
         state = join_lanes<32>(state);
         if (threadIdx.x % 32 == 0) per_warp[threadIdx.x / 32] = state;
         __syncthreads();
-        if (threadIdx.x % GROUP < 32) state = join_lanes<GROUP / 32>(per_warp[threadIdx.x / 32 + threadIdx.x % (GROUP / 32)]);
+        if (threadIdx.x % GROUP < 32)
+            state = join_lanes<GROUP / 32>(per_warp[threadIdx.x / 32 + threadIdx.x % (GROUP / 32)]);
         return state;
     }
 }

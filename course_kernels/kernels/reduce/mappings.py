@@ -21,6 +21,7 @@ Run = Callable[[torch.Tensor, torch.Tensor], None]  # fills `out` from `x`
 
 MAX_BLOCKS = 4096  # of a launch whose rows are split
 RESIDENT = 1024  # threads on an SM: this allows 64 registers each, which keeps all their loads in flight
+TILE_THREADS, TILE_LOADS = 128, 8  # narrow rows go through tiles of 16 KiB
 PACK = 4  # columns that a thread looks after
 
 _scratch = functools.cache(Scratch)
@@ -72,6 +73,9 @@ def choose(job: Job) -> Run:
         # Rows a whole number of chunks apart would fight for the same banks of shared memory.
         is_wide = aligned or job.n >= (4 * job.chunk if job.n % job.chunk == 0 else 120)
         return wide_rows(job) if commutative and is_wide else narrow_rows(job)
+    fits_one_tile = job.inner * power_of_two(cdiv(job.n, TILE_LOADS * job.chunk), 2**31) <= TILE_THREADS
+    if job.inner * job.dtype.itemsize < 64 and fits_one_tile:
+        return narrow_rows(job)  # too few columns side by side for loads to coalesce
     if job.n <= 32:
         return short_columns(job)
     fills_gpu = job.outputs >= job.sms * RESIDENT
@@ -85,18 +89,20 @@ def choose(job: Job) -> Run:
     return short_columns(job) if fills_memory or (fills_gpu and fits_one_window) else tall_columns(job)
 
 
-def narrow_rows(job: Job, threads: int = 128, loads: int = 8) -> Run:
-    rows, n = job.outer, job.n
+def narrow_rows(job: Job, threads: int = TILE_THREADS, loads: int = TILE_LOADS) -> Run:
+    rows, n, inner = job.outputs, job.n, job.inner
     per_thread = loads * job.chunk
     tile = threads * per_thread
-    lanes, pieces = power_of_two(cdiv(n, per_thread), threads), cdiv(n, tile)
-    rows_per_thread = max(1, min(per_thread // n, rows // (threads * job.sms * 4)))
-    tile_rows = threads // lanes * rows_per_thread
+    # Rows 32 words apart all start in one bank. More lanes to a row leave at most four such rows in a warp.
+    lanes_for_banks = math.gcd(n * inner * job.dtype.itemsize, 128) // (16 * inner)
+    lanes, pieces = power_of_two(max(cdiv(n, per_thread), lanes_for_banks), threads), cdiv(n, tile)
+    rows_per_thread = max(1, min(per_thread * lanes // n, rows * lanes // (threads * job.sms * 4)))
+    tile_rows = threads // lanes * rows_per_thread // inner * inner
     run = cdiv(min(n, tile), lanes) | 1  # an odd distance between threads spreads them over the banks
     batch = power_of_two(run // 2 + 1, 16)
     launch = job.launch(
         "narrow_rows", cdiv(rows, tile_rows) * pieces, threads,
-        LOADS=loads, LANES=lanes, BATCH=batch, PIECES=pieces > 1,
+        LOADS=loads, LANES=lanes, BATCH=batch, PIECES=pieces > 1, INNER=inner,
     )  # fmt: skip
     return _launcher(job, launch, pieces, rows, n, tile_rows, run, pieces)
 

@@ -6,6 +6,8 @@
 //
 // Elements are combined strictly in order, so this also serves the operators that are not commutative.
 // For them a row may be longer than a tile: it is then cut into `pieces`, which merge.cu joins.
+//
+// INNER is 1 for rows. With a few more, as in the shape (100000, 16, 3), that many "rows" are interleaved.
 
 constexpr int CHUNK = Chunk<T>::SIZE;
 constexpr int TILE = THREADS * LOADS * CHUNK;
@@ -15,8 +17,8 @@ template <int N>
 void absorb_run(State& state, const T* run, int count, long long index) {
 #pragma unroll 1
     while (count >= N) {
-        absorb<N>(state, [&](int k) { return float(run[k]); }, index);
-        run += N, index += N, count -= N;
+        absorb<N>(state, [&](int k) { return float(run[k * INNER]); }, index);
+        run += N * INNER, index += N, count -= N;
         if (N < BATCH) break;
     }
     if constexpr (N > 1)
@@ -24,7 +26,8 @@ void absorb_run(State& state, const T* run, int count, long long index) {
 }
 
 __global__ void __launch_bounds__(THREADS, RESIDENT / THREADS)
-narrow_rows(const T* x, Out* out, State* partials, long long rows, long long n, int tile_rows, int run, int pieces) {
+narrow_rows(const T* x, Out* out, State* partials, long long rows, long long n,
+            int tile_rows, int run, int pieces) {
     long long top = (long long)(PIECES ? blockIdx.x / pieces : blockIdx.x) * tile_rows;
     long long left = PIECES ? (long long)(blockIdx.x % pieces) * TILE : 0;
     int height = min(rows - top, (long long)tile_rows), width = min(n - left, (long long)TILE);
@@ -50,12 +53,13 @@ narrow_rows(const T* x, Out* out, State* partials, long long rows, long long n, 
     for (int first_row = 0; first_row < height; first_row += THREADS / LANES) {
         int row = first_row + threadIdx.x / LANES;
         State state = identity();
-        if (row < height) absorb_run<BATCH>(state, elements + row * width + column, min(run, width - column), left + column);
+        const T* mine = elements + (row / INNER * width + column) * INNER + row % INNER;
+        if (row < height) absorb_run<BATCH>(state, mine, min(run, width - column), left + column);
         state = group_reduce<LANES>(state);
         if (row < height && column == 0) {
             if constexpr (PIECES) partials[blockIdx.x] = state;
             else out[top + row] = finish(state, n);
         }
-        if (LANES > 1) break;   // several rows to a thread are only for the narrowest
+        if (LANES > 32) break;   // the tile holds no more rows, and group_reduce would need a barrier
     }
 }

@@ -106,7 +106,7 @@ struct Var {
     }
     float finish(State s, long long n) { return s.squares * reciprocal(fmaxf(n - float(CORRECTION), 0.0f)); }
 
-    // "Mean of squares minus square of the mean" is safe here: the elements are few, and measured from one of them.
+    // "Mean of squares minus square of the mean" is safe on a few elements, measured from one of them.
     template <typename Batch>
     State lift_batch(Batch x) {
         float sum = 0.0f, squares = x[0] - x[0];
@@ -116,7 +116,9 @@ struct Var {
             squares += distance * distance;
         }
         float offset = sum * (1.0f / x.count);
-        return {float(x.count), x[0], offset, squares < INFINITY ? squares - sum * offset : squares + (sum - sum)};
+        // Squares that overflow stay infinite, and an infinite element gives NaN.
+        squares = squares < INFINITY ? squares - sum * offset : squares + (sum - sum);
+        return {float(x.count), x[0], offset, squares};
     }
 };
 

@@ -10,6 +10,7 @@
 //
 // With FLAT the window is as wide as x, so it is one stretch of memory. Otherwise each of its rows is a
 // stretch, of `lanes` threads. With SPLIT several blocks take turns down the columns; merge.cu joins them.
+// `slides` positions of the window lie wholly inside x, and `windows` of them cover its width.
 
 // A gap after each thread's states sends neighbouring threads to different banks.
 inline int padded(unsigned place) { return place + place / PACK; }
@@ -37,11 +38,12 @@ tall_columns(const T* x, Out* out, State* partials, long long size, long long n,
         // The slide before those and the one after may hold some of my elements. Few threads have any.
 #pragma unroll 1
         for (long long slide = begin ? 0 : end; blockIdx.y == 0 && slide <= end; slide = max(slide + 1, end)) {
+            const T* pack = x + at + slide * stride;
 #pragma unroll
             for (int p = 0; p < PACK; p++) {
                 long long row = slide * height + row_of(p);
                 if (0 <= offset + p && offset + p < length && row < n)
-                    columns.states[p] = combine(columns.states[p], Op().lift(float(x[at + slide * stride + p]), row));
+                    columns.states[p] = combine(columns.states[p], Op().lift(float(pack[p]), row));
             }
         }
 

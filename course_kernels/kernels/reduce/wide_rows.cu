@@ -15,7 +15,8 @@ struct RowScratch {
 
 __global__ void __launch_bounds__(THREADS, RESIDENT / THREADS)
 wide_rows(const T* x, Out* out, RowScratch* scratch, long long rows, long long n, unsigned splits) {
-    long long row = SPLIT ? blockIdx.x / splits : (long long)blockIdx.x * (THREADS / LANES) + threadIdx.x / LANES;
+    constexpr long long ROWS = THREADS / LANES;   // of a block
+    long long row = SPLIT ? blockIdx.x / splits : blockIdx.x * ROWS + threadIdx.x / LANES;
     int split = SPLIT ? blockIdx.x % splits : 0, lane = threadIdx.x % LANES;
     State state = identity();
 
@@ -43,11 +44,13 @@ wide_rows(const T* x, Out* out, RowScratch* scratch, long long rows, long long n
                 if (k * LANES < left) chunks[k] = Pack<CHUNK>::load(start + index + k * LANES * CHUNK);
 #pragma unroll
             for (int k = 0; k < LOADS; k++)
-                if (k * LANES < left) absorb<CHUNK>(state, [&](int j) { return chunks[k][j]; }, index + k * LANES * CHUNK);
+                if (k * LANES < left)
+                    absorb<CHUNK>(state, [&](int j) { return chunks[k][j]; }, index + k * LANES * CHUNK);
         }
 #pragma unroll
         for (int k = 0; k < ENDS; k++)
-            if (lane + k * LANES < ragged) state = combine(state, Op().lift(float(ends[k]), input.ragged_index(lane + k * LANES)));
+            if (lane + k * LANES < ragged)
+                state = combine(state, Op().lift(float(ends[k]), input.ragged_index(lane + k * LANES)));
     }
     state = group_reduce<LANES>(state);
 
@@ -56,12 +59,13 @@ wide_rows(const T* x, Out* out, RowScratch* scratch, long long rows, long long n
         if (!is_last_block(&scratch->arrivals[row], splits)) return;
 
         // Whichever block is last, it combines the partial states in the same order.
+        const State* partials = scratch->partials + row * splits;
         state = identity();
         for (int first = lane; first < splits; first += LOADS * LANES) {
             State found[LOADS];
 #pragma unroll
             for (int k = 0; k < LOADS; k++)
-                found[k] = first + k * LANES < splits ? scratch->partials[row * splits + first + k * LANES] : identity();
+                found[k] = first + k * LANES < splits ? partials[first + k * LANES] : identity();
 #pragma unroll
             for (int k = 0; k < LOADS; k++) state = combine(state, found[k]);
         }
