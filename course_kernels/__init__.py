@@ -32,10 +32,13 @@ _LAZY: dict[str, str] = {
     "plot": "plots.bandwidth",
     "plot_reduce": "plots.heat_map",
     "sweep_reduce": "measure.reductions",
+    "profile": "measure.profilers",
+    "sanitize": "measure.profilers",
     "sweep": "measure.sweeps",
     "sweep_contention": "measure.sweeps",
     "time_gpu": "measure.timing",
     "time_together": "measure.timing",
+    "torchrun": "runtime.processes",
     "triton_ptx": "runtime.triton_compiler",
 }
 

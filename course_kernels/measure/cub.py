@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 import torch
 
-from course_kernels.measure.gpu import MeasureError
+from course_kernels.measure.gpu import MeasureError, Unavailable
 from course_kernels.measure.notebook import remark
 from course_kernels.problems import Tensors
 from course_kernels.runtime import driver, properties
@@ -26,6 +26,12 @@ def find_tool(name: str) -> str | None:
     """A program of the CUDA toolkit, on the PATH or in the toolkit's folder."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     return shutil.which(name) or shutil.which(name, path=toolkit / "bin")
+
+
+def require_tool(name: str) -> str:
+    if (path := find_tool(name)) is None:
+        raise Unavailable(f"{name} is not installed")
+    return path
 
 
 def build(architecture: int) -> Path:

@@ -9,6 +9,10 @@ class MeasureError(RuntimeError):
     """Something cannot be measured here. The message says why in one line."""
 
 
+class Unavailable(MeasureError):
+    """A tool is missing or refuses to work, so a recording may stand in. The message is a clause."""
+
+
 def find() -> torch.device | None:
     return device() if device().type == "cuda" else None
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from course_kernels.measure import gpu, storage
+from course_kernels.measure import cub, gpu, storage
 from course_kernels.measure.machine import this_machine
 from course_kernels.measure.notebook import remark
 from course_kernels.measure.results import Results
@@ -48,28 +48,38 @@ def load(name: str) -> list[Results]:
     )
 
 
-def _say_missing(name: str) -> None:
-    remark(f"There is no GPU here, and nothing is recorded under {name!r} yet.")
+def _say_missing(name: str, obstacle: str | None = None) -> None:
+    remark(f"{obstacle or 'There is no GPU here'}, and nothing is recorded under {name!r} yet.")
 
 
-def experiment(name: str, fn: Callable[[], Any], default: Any = None) -> Any:
+def experiment(name: str, fn: Callable[[], Any], default: Any = None, *, needs: Sequence[str] = ()) -> Any:
     """Return `fn()` on a GPU; without one, what it returned when it was recorded. A line says which.
 
     `fn` returns numbers, text, or lists, tuples and dicts of them. If there is no recording either, the
-    result is `default`, or else a dict that gives NaN for every key.
+    result is `default`, or else a dict that gives NaN for every key. `needs` lists programs, such as
+    "nvcc": where one is missing, the recording stands in too.
     """
-    path = path_of(name)
+    path, obstacle = path_of(name), None
     if gpu.find():
-        value, machine = storage.unpack(storage.pack(fn())), this_machine()
-        if _path_to_store(name):
-            storage.save_experiment(value, machine, path)
-        remark(f"Measured on {machine.gpu}.")
-        return value
+        try:
+            for program in [needs] if isinstance(needs, str) else needs:
+                cub.require_tool(program)
+            value, machine = storage.unpack(storage.pack(fn())), this_machine()
+        except gpu.Unavailable as error:
+            obstacle = str(error)
+        else:
+            if _path_to_store(name):
+                storage.save_experiment(value, machine, path)
+            remark(f"Measured on {machine.gpu}.")
+            return value
     if not path.exists():
-        _say_missing(name)
+        _say_missing(name, obstacle)
         return defaultdict(lambda: math.nan) if default is None else default
     value, machine = storage.load_experiment(path)
-    remark(f"Recorded on {machine.gpu}: there is no GPU here, so this code did not run.")
+    why = (
+        f", not measured here: {obstacle}" if obstacle else ": there is no GPU here, so this code did not run"
+    )
+    remark(f"Recorded on {machine.gpu}{why}.")
     return value
 
 
