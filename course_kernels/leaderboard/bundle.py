@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 import math
+import re
 import sys
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -162,7 +163,9 @@ class Bundle:
         if layers != len(statement.node.decorator_list) and not statement.node.decorator_list:
             raise ExportError(f"{name} was wrapped after its `def`: write the wrapper as a @decorator")
         for default, value in zip(statement.node.args.defaults, function.__defaults__ or (), strict=False):
-            if isinstance(default, ast.Name) and not constants.same(scope.values.get(default.id), value):
+            if isinstance(default, ast.Name) and not constants.same(
+                scope.values.get(default.id, value), value
+            ):
                 raise ExportError(
                     f"{default.id} has changed since {name} took it as a default: define {name} again"
                 )
@@ -264,6 +267,12 @@ class Bundle:
         key = (module.source, tuple(module.defines.items()), tuple(module.headers.items()))
         if key in self._modules:
             return self._modules[key]
+        for variable in module.variable_names():
+            if re.search(rf"""\.write\(\s*["']{variable}["']""", "\n".join(scope.texts())):
+                raise ExportError(
+                    f"The variable {variable} is filled from Python, and its values would not travel with "
+                    "the file. Initialize it in the source, or pass a tensor to the kernel"
+                )
         for kernel in module.kernels.values():
             self.kernel_names.add(kernel.name)
             for parameter in kernel.parameters:

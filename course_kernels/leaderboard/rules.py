@@ -146,8 +146,8 @@ def _check_python(upload: Upload) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # such as the invalid escapes that CUDA text often has
             tree = ast.parse(upload.content)
-            scope = symtable.symtable(ast.unparse(tree), "submission.py", "exec")
             compile(tree, "submission.py", "exec", dont_inherit=True)
+            scope = symtable.symtable(ast.unparse(tree), "submission.py", "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         hint = " It looks like UTF-16: save it as UTF-8." * (b"\0" in upload.content[:2])

@@ -50,14 +50,15 @@ class Scope:
         self.is_library = str(self.globals.get("__name__")).startswith("course_kernels.")
         self._file = function.__code__.co_filename
 
+    def texts(self) -> list[str]:
+        """The file's text, or that of each cell that has run, which IPython keeps in `_ih`."""
+        return self.globals.get("_ih") or ["".join(linecache.getlines(self._file, self.globals))]
+
     def statement(self, name: str) -> Statement | None:
         """The last top-level statement that set or changed a global."""
         if name in self.closure:
             return None
-        # IPython keeps every cell that has run in `_ih`.
-        for text in reversed(
-            self.globals.get("_ih") or ["".join(linecache.getlines(self._file, self.globals))]
-        ):
+        for text in reversed(self.texts()):
             for node in reversed(_parsed(text)):
                 if name in _set_by(node):
                     return Statement(node, _text_of(node, text))

@@ -7,12 +7,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 from cuda.bindings import driver
+from fake_gpu import fake_gpu
 from torch.overrides import TorchFunctionMode
 
 import course_kernels as ck
 from course_kernels.leaderboard import boards, harness
 from course_kernels.measure.race import poisoned_like
 from course_kernels.runtime import Module
+
+__all__ = ["fake_gpu"]
 
 
 @pytest.fixture(autouse=True)

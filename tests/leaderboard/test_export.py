@@ -232,6 +232,11 @@ def test_unused_parts_of_headers_are_left_out():
             "def launch(x, out): k[1, 1](out)",
             "variable w",
         ),
+        (
+            "m = ck.compile('__device__ int v; __global__ void k(float* x) { *x = v; }')\n"
+            "m.write('v', torch.ones(1).int())\ndef launch(x, out): m.k[1, 1](out)",
+            "variable v",
+        ),
         ("def cdiv(a, b): return 1\ndef launch(x, out): cdiv(1, ck.cdiv(1, 2))", "two different things"),
         ("import os\ndef launch(x, out): os.system('pip install x')", "kernelguard"),
     ],

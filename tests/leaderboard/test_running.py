@@ -11,7 +11,6 @@ import torch
 from course_kernels.cli import main
 from course_kernels.leaderboard import boards, contenders, harness, supervisor, worker
 from course_kernels.leaderboard.verdict import FAILED, LOAD, PASSED, RANKED, TESTS, UNCHECKED
-from course_kernels.measure import timing
 
 SUM = "def custom_kernel(data):\n    return data[0].double().sum()\n"
 
@@ -20,25 +19,19 @@ def supervised(text, timeout=None):
     return supervisor.run(Path("mine.py"), text.encode(), boards.find("sum"), "cpu", timeout=timeout).checks
 
 
-def in_process(text, problem, monkeypatch):
-    """The worker's events, with a small ranked size and a clock that always reads 7."""
+@pytest.fixture
+def in_process(fake_gpu, monkeypatch):
+    """The worker's events, with a small ranked size and a pretend clock."""
+    monkeypatch.setattr(worker, "_RANKED_RUNS", 3)
 
-    def time_gpu(fn, *, repeats, budget, prepare, verify):
-        for _ in range(5):
-            result = fn(*prepare())
-            if verify:
-                verify(result)
-        return timing.Timing((7.0,))
+    def run(text, problem):
+        board, events = boards.find(problem), []
+        Path(worker.SUBMISSION).write_text(text)
+        small = dataclasses.replace(board, benchmarks=board.tests[:1])
+        worker.Trial(small, "cpu", 0, lambda **e: events.append(e)).run(Path(worker.SUBMISSION).resolve())
+        return events
 
-    monkeypatch.setattr(timing, "time_gpu", time_gpu)
-    board = boards.find(problem)
-    Path(worker.SUBMISSION).write_text(text)
-    events = []
-    trial = worker.Trial(
-        dataclasses.replace(board, benchmarks=board.tests[:1]), "cpu", 0, lambda **e: events.append(e)
-    )
-    trial.run(Path(worker.SUBMISSION).resolve())
-    return events
+    return run
 
 
 @pytest.mark.parametrize(
@@ -49,12 +42,12 @@ def in_process(text, problem, monkeypatch):
         ("histogram", "return data[1].copy_(torch.bincount(data[0], minlength=256))"),
     ],
 )
-def test_right_submission_is_timed_beside_ours_and_torch(problem, body, monkeypatch):
+def test_right_submission_is_timed_beside_ours_and_torch(problem, body, in_process):
     text = (
         "import torch\nfrom task import input_t, output_t\nfrom utils import DeterministicContext\n"
         f"def custom_kernel(data: input_t) -> output_t:\n    with DeterministicContext():\n        {body}\n"
     )
-    events = in_process(text, problem, monkeypatch)
+    events = in_process(text, problem)
     assert [event["status"] for event in events if "ended" in event] == [PASSED] * 3
     assert len([event for event in events if "timed" in event]) == 3
 
@@ -89,8 +82,8 @@ def test_right_submission_is_timed_beside_ours_and_torch(problem, body, monkeypa
         ),
     ],
 )
-def test_faults_end_the_run_at_their_stage(problem, text, stage, status, reason, monkeypatch):
-    last = in_process(text, problem, monkeypatch)[-1]
+def test_faults_end_the_run_at_their_stage(problem, text, stage, status, reason, in_process):
+    last = in_process(text, problem)[-1]
     assert (last["ended"], last["status"]) == (stage, status)
     assert reason in last["detail"]
 
@@ -152,8 +145,12 @@ def test_bench_needs_the_problem_of_a_file_without_a_header(capsys):
     assert "name its problem" in capsys.readouterr().err
 
 
-@pytest.mark.gpu
-def test_bench_times_a_submission(capsys):
-    Path("bare.py").write_text(SUM)
-    assert main(["bench", "sum", "--rungs", "--sizes", "4096", "--submission", "bare.py"]) == 0
-    assert "bare.py" in capsys.readouterr().out
+def test_bench_times_right_submissions_and_marks_wrong_ones(fake_gpu, capsys):
+    Path("right.py").write_text(SUM)
+    Path("short.py").write_text("def custom_kernel(data):\n    return data[0][1:].sum()\n")
+    files = ["--submission", "right.py", "--submission", "short.py"]
+    assert main(["bench", "sum", "--rungs", "--sizes", "1000", *files]) == 0
+    rows = {
+        line.split()[0]: line.split()[1] for line in capsys.readouterr().out.splitlines() if ".py  " in line
+    }
+    assert float(rows["right.py"]) == fake_gpu.LAUNCH and rows["short.py"] == "wrong"
