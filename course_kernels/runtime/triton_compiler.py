@@ -13,6 +13,8 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, KernelInterface, create_function_from_signature
 
 _accepted: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+# Each autotuner's choices on CPU tensors. Made without timing, they must not reach the GPU's cache.
+interpreted_choices: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)

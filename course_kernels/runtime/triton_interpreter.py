@@ -23,7 +23,7 @@ from triton.runtime.interpreter import TensorHandle
 from triton.runtime.jit import JITFunction, KernelInterface
 
 from course_kernels.runtime import recorder
-from course_kernels.runtime.triton_compiler import Specialization, specialize
+from course_kernels.runtime.triton_compiler import Specialization, interpreted_choices, specialize
 from course_kernels.runtime.triton_language import (
     PYTHON_ON_BLOCKS,
     Patch,
@@ -62,8 +62,7 @@ def _twin(kernel: KernelInterface) -> Any:
     twin = copy.copy(kernel)
     twin.fn = _twin(kernel.fn)
     if isinstance(kernel, Autotuner):
-        # Choices made without timing must not reach the cache that the GPU uses.
-        twin.cache = vars(kernel).setdefault("interpreted_cache", {})
+        twin.cache = interpreted_choices.setdefault(kernel, {})
         twin.cache_results = False
         twin.do_bench = _try_once
     return twin

@@ -1,0 +1,137 @@
+"""Lesson 10: masks, two passes, autotuning and tl.histogram."""
+
+import torch
+
+from course_kernels.grading import Launcher, Mistake, Run, rules
+from course_kernels.problems import HISTOGRAM
+from course_kernels.runtime.triton_compiler import interpreted_choices
+
+IN_TRITON = rules.uses(r"tl\.load", "It launches no Triton kernel. Write this one with @triton.jit.")
+MASK_BOTH = "The last tile reaches past the end: every load and every store needs the mask."
+
+
+def tiles_of_at_most(limit: rules.Limit, advice: str) -> rules.Rule:
+    def rule(run: Run) -> str | None:
+        lines = [line for report in run.reports for line in report.lines.values()]
+        widest = max(line.global_lane_loads / max(line.global_load_requests, 1) for line in lines)
+        most = run.resolve(limit)
+        message = f"One load takes {widest:,.0f} elements, and the most allowed is {most:,}. {advice}"
+        return message if widest > most else None
+
+    return rule
+
+
+def _with_peak(n: int, device: torch.device, seed: int, peak: str) -> torch.Tensor:
+    """All negative, so that padding with zeros shows; or all positive, with the peak first."""
+    generator = torch.Generator(device).manual_seed(seed)
+    x = -2 - 50 * torch.rand(n, generator=generator, device=device)
+    x[{"last": n - 1, "middle": n // 2, "first": 0}[peak]] /= 64
+    return x + 100 if peak == "first" else x
+
+
+def _bytes(n: int, device: torch.device, seed: int) -> torch.Tensor:
+    return HISTOGRAM.make_inputs(n, device, seed)[0]
+
+
+def _with_a_dark_pixel(n: int, device: torch.device, seed: int) -> torch.Tensor:
+    """The first call is the one that tunes, so its count must not be zero."""
+    x = _bytes(n, device, seed)
+    x[-1] = 7
+    return x
+
+
+def _coarse_counts(x: torch.Tensor) -> torch.Tensor:
+    return torch.bincount(x // 8, minlength=32)
+
+
+EXERCISES = [
+    Launcher(
+        "triton_blend",
+        "a, b, weight",
+        vary={"weight": (0.25, 0.875)},
+        sizes=(1, 2, 33, 1024, 1025, 4099),
+        reference=lambda a, b, weight: a + weight * (b - a),
+        atol=1e-5,
+        rules=[IN_TRITON, rules.no_serial_loop(60, "Give each program one tile.")],
+        mistakes=[Mistake("a and b have changed places.", gives=lambda a, b, weight: b + weight * (a - b))],
+        hints={"out-of-bounds": MASK_BOTH, "race": "Each program needs a tile of its own."},
+        beside=lambda a, b, weight: torch.lerp(a, b, weight),
+    ),
+    Launcher(
+        "triton_max",
+        "x, tile",
+        vary={"tile": (1024, 16), "peak": ("last", "middle", "first")},
+        sizes=(1, 17, 1025),
+        inputs=_with_peak,
+        reference=lambda x: x.max(),
+        rules=[
+            IN_TRITON,
+            rules.no_atomics("Let each program store its maximum, and finish in a second launch."),
+            tiles_of_at_most(lambda tile: tile, "A tile must not grow with the input: loop over tiles."),
+            rules.require(
+                lambda run, n, tile: run.reports[0].grid[0] >= min(4, n // tile),
+                "The first pass has too few programs to keep a GPU busy. Give each one a tile.",
+            ),
+        ],
+        mistakes=[
+            Mistake(
+                "Every element is negative, so that zero came from padding or a starting value. "
+                "For a maximum, the value that changes nothing is -float('inf').",
+                gives=lambda: 0.0,
+            ),
+            Mistake(
+                "The second pass reads only its first tile of partial results.",
+                gives=lambda x, tile: x[: tile * tile].max(),
+            ),
+        ],
+        hints={"race": "Each program needs a place of its own for its result."},
+        beside=lambda x: x.max(),
+    ),
+    Launcher(
+        "count_dark",
+        "x, limit",
+        vary={"limit": (40, 256)},
+        sizes=(1, 2, 33, 1024, 4099, 10_007),
+        inputs=_with_a_dark_pixel,
+        reference=lambda x, limit: (x.int() < limit).sum(),
+        rules=[
+            IN_TRITON,
+            rules.require(lambda: interpreted_choices, "Keep @triton.autotune, and make it safe."),
+        ],
+        mistakes=[
+            Mistake(
+                "The padding of the last tile is counted: a masked-off lane holds `other`.",
+                when=lambda got, expected: got - expected >= 100,
+            ),
+            Mistake(
+                "The autotuner's trial runs have all added to the same total.",
+                when=lambda got, expected: got > expected and got % expected == 0,
+            ),
+        ],
+        beside=lambda x, limit: (x < limit).sum(),
+    ),
+    Launcher(
+        "coarse_histogram",
+        "x",
+        sizes=(1, 33, 1024, 1025, 50_003),
+        inputs=_bytes,
+        reference=_coarse_counts,
+        rules=[
+            IN_TRITON,
+            tiles_of_at_most(1024, "Let each program loop over several tiles."),
+            rules.at_most("global_atomics", 512, "Launch fewer programs, and add once, after the loop."),
+            rules.require(lambda run: run.reports[0].grid[0] >= 4, "Launch at least four programs."),
+        ],
+        mistakes=[
+            Mistake(
+                "Only bin 0 is too high: tl.histogram counts the padding unless it has the mask too.",
+                when=lambda got, expected: got[0] > expected[0] and torch.equal(got[1:], expected[1:]),
+            ),
+            Mistake(
+                "The counts add up to less than n: some elements reach no bin.",
+                when=lambda got, n: 0 <= got.sum() < n,
+            ),
+        ],
+        beside=_coarse_counts,
+    ),
+]
