@@ -11,6 +11,7 @@ import torch
 from course_kernels.cli import main
 from course_kernels.leaderboard import boards, contenders, harness, supervisor, worker
 from course_kernels.leaderboard.verdict import FAILED, LOAD, PASSED, RANKED, TESTS, UNCHECKED
+from course_kernels.measure import benchmark
 
 SUM = "def custom_kernel(data):\n    return data[0].double().sum()\n"
 
@@ -145,7 +146,9 @@ def test_bench_needs_the_problem_of_a_file_without_a_header(capsys):
     assert "name its problem" in capsys.readouterr().err
 
 
-def test_bench_times_right_submissions_and_marks_wrong_ones(fake_gpu, capsys):
+def test_bench_times_right_submissions_and_marks_wrong_ones(fake_gpu, capsys, monkeypatch):
+    monkeypatch.setattr(benchmark, "host_time", lambda call: 1.0)
+    monkeypatch.setattr(benchmark, "_REPEATS", 3)
     Path("right.py").write_text(SUM)
     Path("short.py").write_text("def custom_kernel(data):\n    return data[0][1:].sum()\n")
     files = ["--submission", "right.py", "--submission", "short.py"]
