@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lab test lint
+.PHONY: install lab test lint generated
 
 install: $(INSTALLED)
 
@@ -24,3 +24,8 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The handouts and the ready submissions; the tests fail when they are out of date.
+generated: $(INSTALLED)
+	$(BIN)/python -m course_kernels.grading handouts
+	$(BIN)/course-kernels export all -o solutions/leaderboard --force

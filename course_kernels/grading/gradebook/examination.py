@@ -40,7 +40,7 @@ def examine(
         if error and _is_out_of_memory(error):  # what it holds would starve the steps after it
             os._exit(OUT_OF_MEMORY)
         kind = "" if isinstance(error, CheckError) else f"{type(error).__name__}: "
-        send(step, error=error and f"{kind}{error}"[:_MESSAGE_LENGTH])
+        send(step, error=f"{kind}{error}"[:_MESSAGE_LENGTH] if error else None)
 
     def attempt(exercise: Exercise) -> None:
         send(exercise.name)
