@@ -99,7 +99,7 @@ def _job(launch: Launch, kernel: Any, values: Sequence[Any]) -> dict[str, Any]:
         if tensor.numel():
             groups.setdefault(tensor.untyped_storage().data_ptr(), []).append(tensor)
     memory: list[bytes] = []
-    places = {}
+    places: dict[int, tuple[int, int]] = {}
     for base, group in groups.items():
         start, end = min(t.data_ptr() for t in group), max(t.data_ptr() + t.nbytes for t in group)
         storage = torch.empty(0, dtype=torch.uint8, device=group[0].device).set_(group[0].untyped_storage())

@@ -20,6 +20,8 @@ _C_LINKAGE = re.compile(r'\bextern([ \t]*)"C"(?!\s*__device__)')
 _DIAGNOSTIC = re.compile(r"^(?P<file>\S.*?)\((?P<line>\d+)\): (?P<level>[a-z ]*error|warning)[^:]*: ", re.M)
 # These take over a second to parse, so they are precompiled once and reused by the next edit.
 _SLOW_HEADERS = re.compile(r"#\s*include\s*<(cooperative_groups|cub/|cuda/(?!std/c))")
+# libcu++ defines these again, with the same values. That is nothing for a student to mend.
+_OURS_REDEFINED = re.compile(f'redefinition of macro "({"|".join(name for name, _ in PREDEFINED)})"')
 _ERRORS_SHOWN = 5
 
 
@@ -91,7 +93,11 @@ def build(
             ptx=_fetch(program, "PTX").rstrip(b"\0").decode(errors="replace"),
             cubin=_fetch(program, "CUBIN"),
             symbols={e: nvrtc.nvrtcGetLoweredName(program, e.encode())[1].decode() for e in expressions},
-            warnings=tuple(text for level, _, text in _diagnostics(log) if level == "warning"),
+            warnings=tuple(
+                text
+                for level, _, text in _diagnostics(log)
+                if level == "warning" and not _OURS_REDEFINED.search(text)
+            ),
         )
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -32,6 +32,11 @@ def test_the_usual_includes(device):
     assert x.tolist() == [torch.finfo().max, 7, torch.finfo().min]
 
 
+def test_library_that_defines_infinity_again_gives_no_warning():
+    module = ck.compile("#include <cuda/std/cmath>\n__global__ void k(float* x) { *x = INFINITY; }")
+    assert module.build().warnings == ()
+
+
 def test_infinity_needs_no_include(device):
     x = torch.zeros(1, device=device)
     ck.compile("constexpr float LOW = -INFINITY; __global__ void k(float* x) { *x = LOW; }").k[1, 1](x)
