@@ -1,0 +1,61 @@
+from course_kernels.grading.attempts import valid, wrong
+
+MEAN = "sum(times) / len(times)"
+ADD_TAIL = "if (i < n % 8) out[n - 1 - i] = __hadd(a[n - 1 - i], b[n - 1 - i]);"
+ADD_LAUNCH = "add_entry_kernel[ck.cdiv(a.numel(), 8 * 256), 256]"
+BLOCKS = "min(ck.properties(x.device).sm_count, ck.cdiv(x.numel(), 16 * 1024))"
+
+
+def file_with(old, new):
+    return f"mended_file = mended_file.replace({old!r}, {new!r})"
+
+
+ANSWERS = [
+    wrong("ranked_score", "median", {MEAN: "sorted(times)[len(times) // 2]"}, says="the median"),
+    wrong("ranked_score", "best", {MEAN: "min(times)"}, says="every call counts"),
+    wrong("ranked_score", "signed tolerance", {"abs(expected)": "expected"}, says="mind the signs"),
+    wrong("ranked_score", "signed error", {"abs(got - expected)": "got - expected"}, says="too low"),
+    wrong("ranked_score", "lets NaN by", {"not all(": "any(", "<=": ">"}, says="A NaN"),
+    valid("ranked_score", "fsum", {MEAN: "math.fsum(times) / len(runs)"}),
+    wrong("mended_file", "blank first line", file_with("#!", "\n#!"), says="very top"),
+    wrong("mended_file", "the letters", file_with("one pass over x", "Streams x"), says="Remove a word"),
+    wrong(
+        "mended_file", "our package", file_with("import torch", "import course_kernels"), says="do not have"
+    ),
+    wrong("mended_file", "one dimension", file_with("return out[0]", "return out"), says="got shape (1,)"),
+    wrong("mended_file", "trusts out", file_with("out[0] =", "out[0] +="), says="fails the test"),
+    wrong("mended_file", "another board", file_with("vectorsum", "histogram"), says="must name vectorsum_v2"),
+    valid("mended_file", "ignores out", file_with("return out[0]", "return x.double().sum().float()")),
+    wrong("add_entry", "no tail", {ADD_TAIL: ""}, says="never written"),
+    wrong(
+        "add_entry",
+        "scalar",
+        {"i < n / 8": "false", "i < n % 8": "i < n", "8 * 256": "256"},
+        says="not 16",
+    ),
+    wrong(
+        "add_entry",
+        "forbidden letters in a string",
+        {ADD_LAUNCH: f"assert a.numel(), 'empty stream'; {ADD_LAUNCH}"},
+        says="cannot be exported",
+    ),
+    valid("add_entry", "larger blocks", {"8 * 256), 256": "8 * 512), 512"}),
+    wrong("histogram_entry", "trusts out", {"out.zero_()": "pass"}, says="not zeroed"),
+    wrong("histogram_entry", "no tail", {"me < n % 16": "false"}, says="n = 1,"),
+    wrong("histogram_entry", "many blocks", {BLOCKS: "ck.cdiv(x.numel(), 1024)"}, says="fewer blocks"),
+    valid("histogram_entry", "small blocks", {BLOCKS: "8", "[blocks, 1024]": "[blocks, 256]"}),
+    wrong("sum_entry", "total not reset", {"*total = 0.0;": ""}, says="state is left behind"),
+    wrong("sum_entry", "tickets not reset", {"*tickets = 0;": ""}, says="state is left behind"),
+    wrong("sum_entry", "no fence", {"sum);\n    __threadfence();": "sum);"}, says="__threadfence()"),
+    wrong(
+        "sum_entry",
+        "float total",
+        {"double* total": "float* total", "volatile double": "volatile float", "float64": "float32"},
+        says="too inexact",
+    ),
+    valid(
+        "sum_entry",
+        "wrapping ticket",
+        {"atomicAdd(tickets, 1)": "atomicInc(tickets, gridDim.x - 1)", "*tickets = 0;": ""},
+    ),
+]
