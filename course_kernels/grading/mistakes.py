@@ -1,5 +1,6 @@
 """Guess the mistake from the wrong value."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ from course_kernels.grading.data import poison_for
 from course_kernels.grading.runs import Run
 
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+_BARE_LOCAL = re.compile(r"[{;]\s*(?:float|double|int)\s+(\w+)\s*;")
+_COMMENT = re.compile(r"//.*")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def _common(run: Run) -> Iterator[str]:
                 f"{len(unwritten)} of the output's elements, from index {unwritten[0]}, were never written "
                 f"(the checker put {poison} there).{cause}"
             )
+    yield from _unset_totals(run)
     if got.isnan().any() and not expected.isnan().any():
         yield "A NaN comes from 0 / 0, inf - inf, 0 * inf, or memory that was never set."
     if expected.any() and not got.any():
@@ -72,6 +76,17 @@ def _common(run: Run) -> Iterator[str]:
             yield f"The result is {round(1 / ratio)} times too small."
     if got.is_floating_point() and torch.allclose(got, expected.to(got), rtol=1e-2, atol=0):
         yield "That is close: a few elements are lost or counted twice, or rounding errors have piled up."
+
+
+def _unset_totals(run: Run) -> Iterator[str]:
+    """The compiler gives no warning for `float sum;` before a loop, and leaves no trace of it in the PTX."""
+    for report in run.reports:
+        source = _COMMENT.sub("", report.source)
+        for declared in _BARE_LOCAL.finditer(source):
+            name, line = declared[1], source.count("\n", 0, declared.start(1)) + 1
+            next_use = re.search(rf"(\.?)\b{name}\b\s*(\+=)?", source[declared.end() :])
+            if next_use and next_use[2] and not next_use[1]:
+                yield f"`{name}` on line {line} is added to before it has a value. Start it at 0."
 
 
 def _partial_inputs(run: Run) -> Iterator[str]:

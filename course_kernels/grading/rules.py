@@ -120,6 +120,22 @@ def no_serial_loop(instructions: Limit, advice: str = "Share the work among the 
     return rule if callable(instructions) else AtEverySize(rule)
 
 
+def elements_per_thread(limit: int) -> Rule:
+    """Judged by the busiest thread's share of all instructions, so an element's arithmetic may be long."""
+
+    def rule(run: Run) -> str | None:
+        elements = run["n"] * run.longest_thread / max(run.counters.lane_instructions, 1)
+        # The share is an estimate: a thread does a little besides its elements.
+        if elements <= 1.25 * limit:
+            return None
+        return (
+            f"One thread does too much alone: about {elements:,.0f} elements' worth of the work, and the "
+            f"budget is {limit}. Launch more threads, and give each a shorter loop."
+        )
+
+    return AtEverySize(rule)
+
+
 def load_width(size: int, advice: str = "Load a vector type, such as float4.") -> Rule:
     return _width("load", size, advice)
 

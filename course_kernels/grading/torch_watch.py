@@ -48,7 +48,10 @@ class TorchWatch(TorchFunctionMode):
         result = func(*args, **kwargs)
         if name in _UNINITIALIZED:
             return result.fill_(poison_for(result.dtype, self._poison))
-        if not self.complaint and self._computes(name, list(_tensors([args, *kwargs.values()])), result):
+        operands = list(_tensors([args, *kwargs.values()]))
+        if name in ("__getitem__", "__setitem__") and any(index.ndim for index in _tensors([args[1]])):
+            name, result = "tensor[indices]", result if name == "__getitem__" else args[0].clone()
+        if not self.complaint and self._computes(name, operands, result):
             text = linecache.getline(caller.f_code.co_filename, caller.f_lineno).strip()
             self.complaint = (
                 f"`{name.strip('_')}` works on the data outside your kernels, and a call to torch does not "

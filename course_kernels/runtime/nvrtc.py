@@ -23,6 +23,17 @@ _SLOW_HEADERS = re.compile(r"#\s*include\s*<(cooperative_groups|cub/|cuda/(?!std
 # libcu++ defines these again, with the same values. That is nothing for a student to mend.
 _OURS_REDEFINED = re.compile(f'redefinition of macro "({"|".join(name for name, _ in PREDEFINED)})"')
 _ERRORS_SHOWN = 5
+# Slips that the compiler describes in terms that a beginner cannot act on.
+_ADVICE = {
+    r"open source file": (
+        "Only device code is compiled here: remove host headers, main() and <<<...>>> launches."
+    ),
+    r"must be a pointer.*\n.*[\w\])] ?\*\* ?\d": "C has no ** for powers: write v * v, or powf(v, p).",
+    r"must have integral.*\n.*\^ ?\d": "In C, ^ is exclusive or. For a power, write v * v, or powf(v, p).",
+    r"operand types are:.*const (uint3|dim3)": "threadIdx, blockIdx, blockDim and gridDim each need a .x.",
+    r'"(FLT|DBL)_(MAX|MIN|EPSILON)" is undefined': "It needs #include <cfloat>.",
+    r"must have a constant value\n.*__shared__": "Give the array a fixed size, enough for the largest block.",
+}
 
 
 class CompileError(ValueError):
@@ -135,6 +146,5 @@ def _compile_error(log: str) -> CompileError:
     shown = [text for _, text in errors[:_ERRORS_SHOWN]]
     if len(errors) > _ERRORS_SHOWN:
         shown.append(f"... and {len(errors) - _ERRORS_SHOWN} more; the first error often causes the rest.")
-    if "cannot open source file" in log or "could not open source file" in log:
-        shown.append("Only device code is compiled here: remove host headers, main() and <<<...>>> launches.")
+    shown += [advice for pattern, advice in _ADVICE.items() if re.search(pattern, log)]
     return CompileError("\n".join(shown), errors[0][0])

@@ -48,6 +48,21 @@ def test_host_code_gets_advice():
         ck.compile("#include <iostream>")
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("x[0] = x[1]**2;", "powf"),
+        ("x[0] = x[1] ^ 2;", "exclusive or"),
+        ("x[blockIdx * blockDim.x] = 0;", "need a .x"),
+        ("x[0] = -FLT_MAX;", "<cfloat>"),
+        ("__shared__ float partial[blockDim.x];", "fixed size"),
+    ],
+)
+def test_beginners_slips_get_advice(line, advice):
+    with pytest.raises(ck.CompileError, match=advice):
+        ck.compile(f"__global__ void k(float* x) {{\n{line}\n}}")
+
+
 def test_source_as_saved_on_windows():
     assert list(ck.compile("\ufeff__global__ void k(int* x) {\r\n}\r\n").kernels) == ["k"]
 

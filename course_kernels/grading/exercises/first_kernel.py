@@ -28,7 +28,10 @@ EXERCISES = [
         reference=lambda x: x.flip(0),
         rules=[rules.no_serial_loop(200, "Launch enough blocks to give each thread one element.")],
         mistakes=[Mistake("That is x in its own order.", gives=lambda x: x)],
-        hints={"out-of-bounds": "The last element is at n - 1, and threads with i >= n must do nothing."},
+        hints={
+            "out-of-bounds": "The last element is at n - 1, and threads with i >= n must do nothing.",
+            "race": "Here no waiting is needed: write to a new tensor, each element by one thread.",
+        },
         beside=lambda x: x.flip(0),
     ),
     Cuda(
@@ -59,7 +62,7 @@ EXERCISES = [
                 lambda n: n // 16,
                 "Let each thread add up many elements in a local variable, then make one atomicAdd.",
             ),
-            rules.no_serial_loop(4000, "Give a thread at most 256 elements."),
+            rules.elements_per_thread(256),
         ],
         beside="sum/atomic",
     ),

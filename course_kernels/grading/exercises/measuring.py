@@ -197,7 +197,7 @@ EXERCISES = [
                 lambda n: n // 16,
                 "Let each thread add up many terms in a local variable, then make one atomicAdd.",
             ),
-            rules.no_serial_loop(5000, "Give a thread at most 256 elements."),
+            rules.elements_per_thread(256),
         ],
         mistakes=[
             Mistake("The differences are not squared.", gives=lambda a, b: (a - b).sum()),

@@ -18,7 +18,10 @@ _FOR_EVERYONE = "Every thread of the block must reach each barrier: keep it outs
 def _signed(n: int, device: torch.device, seed: int, sign: str) -> torch.Tensor:
     """All different, so that no second copy of a maximum hides a lost element."""
     x = torch.randperm(n, generator=torch.Generator(device).manual_seed(seed), device=device).float() + 1
-    return -x if sign == "negative" else x - n // 2 - 0.5
+    if sign == "mixed":
+        return x - n // 2 - 0.5
+    # Past the first sizes, the elements lie below any "very small number" chosen by eye.
+    return -x * (2.0**100 if n > 2 else 1)
 
 
 def _scatter_shares(x: torch.Tensor, block: int) -> torch.Tensor:
@@ -46,12 +49,12 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "The spare threads' value wins. They need one that is below every element.",
-                when=lambda got, expected: bool(expected[-1] < 0 and 0 <= got[-1] < 1e-30),
+                when=lambda got, x: bool(got[-1].isposinf() or (got[-1] < 1e-30 and got[-1] > x.max())),
             ),
             Mistake("That is the sum, not the maximum.", gives=lambda x, block: data.chunks(x, block).sum(1)),
         ],
         hints={
-            "race": _BETWEEN_ROUNDS,
+            "race": f"{_BETWEEN_ROUNDS} And each block has a place of its own in out.",
             "barrier": _FOR_EVERYONE,
             "uninitialized": "The spare threads must fill their places too.",
         },
@@ -113,6 +116,7 @@ EXERCISES = [
             rules.no_atomics(),
             rules.coalesced("Neighbouring threads must read neighbouring elements of x."),
             rules.no_bank_conflicts("The 32 lanes of each access need 32 different values of index % 32."),
+            rules.no_serial_loop(1500, "Let each thread add up one row."),
         ],
         hints={
             "out-of-bounds": "A tile with longer rows must be larger. The rows of x stay 32 apart.",

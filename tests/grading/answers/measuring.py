@@ -64,7 +64,7 @@ ANSWERS = [
     ),
     wrong("squared_distance", "not zeroed", {"torch.zeros": "torch.empty"}, says="not zeroed"),
     wrong("squared_distance", "an atomic an element", {"256 * 32": "256"}, says="the budget is 1250"),
-    wrong("squared_distance", "one thread", {"ck.cdiv(n, 256 * 32), 256": "1, 1"}, says="serial loop"),
+    wrong("squared_distance", "one thread", {"ck.cdiv(n, 256 * 32), 256": "1, 1"}, says="budget is 256"),
     wrong("squared_distance", "torch", {LAUNCH: "total = ((a - b) ** 2).sum()"}, says="torch does not pass"),
     wrong(
         "squared_distance",
@@ -77,5 +77,10 @@ ANSWERS = [
         says="in local variables",
     ),
     valid("squared_distance", "256 a thread", {"ck.cdiv(n, 256 * 32), 256": "ck.cdiv(n, 256 * 8), 8"}),
+    valid(
+        "squared_distance",
+        "powf, which takes many instructions",
+        {SQUARE: "subtotal += powf(difference, 2);", "256 * 32), 256": "64 * 100), 64"},
+    ),
     valid("squared_distance", "written twice", {SQUARE: "subtotal += (a[i] - b[i]) * (a[i] - b[i]);"}),
 ]

@@ -15,6 +15,8 @@ def rows_apart(distance):
 
 ANSWERS = [
     wrong("tree_maxima", "pads with zero", {"-INFINITY": "0.0f"}, says="below every element"),
+    wrong("tree_maxima", "pads with -1e9", {"-INFINITY": "-1e9f"}, says="below every element"),
+    wrong("tree_maxima", "pads with infinity", {"-INFINITY": "INFINITY"}, says="below every element"),
     wrong("tree_maxima", "pads with FLT_MIN", {"-INFINITY": "1.17549435e-38f"}, says="below every element"),
     wrong(
         "tree_maxima",
@@ -132,6 +134,12 @@ ANSWERS = [
         says="bank conflicts",
     ),
     wrong("tile_row_sums", "reads x by rows", {READ: "x[(first + t) * 32 + column]"}, says="Keep the copy"),
+    wrong(
+        "tile_row_sums",
+        "one thread has no conflicts",
+        {"\n    if (t < rows) {": "\n    if (t == 0) for (; t < rows; t++) {"},
+        says="one row",
+    ),
     valid("tile_row_sums", "wraps around", rows_apart(32) | {READ: "tile[t * 32 + (column + t) % 32]"}),
     valid("tile_row_sums", "another odd distance", rows_apart(35)),
 ]
