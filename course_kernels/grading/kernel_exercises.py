@@ -88,6 +88,7 @@ class Launcher(TensorExercise):
 
     _: KW_ONLY
     allow: Collection[str] = ()  # torch operations that may finish the job, such as "sum" of partial sums
+    may_copy: bool = True  # False where an aligned or padded copy of the input would dodge the task
 
     def _names(self) -> list[str]:
         return re.findall(r"\w+", self.signature)
@@ -111,7 +112,7 @@ class Launcher(TensorExercise):
         return answer(*(values[name] for name in self._names()))
 
     def simulate(self, answer: Any, run: Run) -> object:
-        with TorchWatch(run.inputs.values(), self.allow, run.poison or POISON) as watch:
+        with TorchWatch(run.inputs.values(), self.allow, run.poison or POISON, self.may_copy) as watch:
             result = self.call(answer, run.values)
         if watch.complaint:
             raise CheckError(watch.complaint)

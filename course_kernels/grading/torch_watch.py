@@ -22,10 +22,12 @@ _FINISHED = tuple(f"course_kernels.kernels.{name}" for name in ("calls", "sum", 
 class TorchWatch(TorchFunctionMode):
     """`complaint` tells of the first call that did the kernels' work for them."""
 
-    def __init__(self, inputs: Iterable[torch.Tensor], allowed: Collection[str], poison: float) -> None:
+    def __init__(
+        self, inputs: Iterable[torch.Tensor], allowed: Collection[str], poison: float, may_copy: bool = True
+    ) -> None:
         super().__init__()
         self._inputs = {_storage(tensor) for tensor in inputs}
-        self._allowed, self._poison = allowed, poison
+        self._allowed, self._poison, self._may_copy = allowed, poison, may_copy
         self.complaint: str | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -57,7 +59,16 @@ class TorchWatch(TorchFunctionMode):
                 f"`{name.strip('_')}` works on the data outside your kernels, and a call to torch does not "
                 f"pass. Use torch to allocate, zero, slice and convert.\nline {caller.f_lineno}:\n    {text}"
             )
+        if not self.complaint and not self._may_copy and self._copies_input(name, operands, result):
+            self.complaint = (
+                f"`{name.strip('_')}` on line {caller.f_lineno} copies the input, which costs a read and a "
+                "write of all of it. Let your kernel read the input where it lies."
+            )
         return result
+
+    def _copies_input(self, name: str, operands: list[torch.Tensor], result: object) -> bool:
+        reads_input = name in _MOVES and any(_storage(tensor) in self._inputs for tensor in operands)
+        return reads_input and any(_storage(tensor) not in self._inputs for tensor in _tensors([result]))
 
     def _computes(self, name: str, operands: list[torch.Tensor], result: object) -> bool:
         if name in _MOVES or name.startswith("new_") or name.endswith("_like"):

@@ -161,9 +161,10 @@ def divergent_barrier(
 def absent_lane(
     line: int, mask: int, waiting: Thread, absent: Thread, other_line: int, names: Names
 ) -> Finding:
+    instead = "it skips this call" if other_line == line else f"it has gone on to line {other_line}"
     message = (
         f"{names.start(waiting)} uses the mask {mask:#010x}, which names {names(absent)}, but that thread "
-        f"does not come here: it has gone on to line {other_line}. Keep the whole warp in the loop or "
+        f"does not come here: {instead}. Keep the whole warp in the loop or "
         "branch, or compute the mask with __ballot_sync before the lanes part."
     )
     return Finding("mask", line, message, (waiting, absent), other_line)

@@ -474,6 +474,16 @@ def test_absent_lanes_are_not_placed_at_a_test_that_the_compiler_moved():
     assert only_finding(trace(source, 1, 32, ints(40), ints(256), 40), "mask").other_line == 8
 
 
+def test_a_lane_that_skips_a_call_is_not_said_to_have_gone_on_to_the_same_line():
+    source = """__global__ void k(int* out) {
+        int v = threadIdx.x;
+        for (int d = 1; d < 32; d *= 2)
+            if (threadIdx.x >= d) v += __shfl_up_sync(0xffffffff, v, d);  // <-
+        out[threadIdx.x] = v;
+    }"""
+    assert "it skips this call" in only_finding(trace(source, 1, 32, ints(32)), "mask").message
+
+
 def test_a_full_mask_may_name_lanes_that_have_exited():
     counts = ints(1)
     assert trace(RAGGED_MATCH, 1, 64, ints(100), counts, 100, AFTER="0").findings == []

@@ -3,6 +3,7 @@
 import torch
 
 from course_kernels.grading import Cuda, Function, Launcher, Mistake, data, rules
+from course_kernels.grading.runs import Run
 from course_kernels.problems import SUM
 from course_kernels.runtime import cdiv
 
@@ -25,6 +26,11 @@ def _mean_inputs(n: int, device: torch.device, seed: int, grid: int) -> dict[str
         "partials": torch.full((grid,), float(data.POISON), device=device),
         "tickets": torch.zeros(1, dtype=torch.int32, device=device),
     }
+
+
+def _reader_has_fence(run: Run, blocks: int) -> bool:
+    """The simulator's race check sees only the writer's fence. An acquiring atomic serves as well."""
+    return run.counters.fences > blocks or any(".acq" in opcode for opcode in run.opcodes)
 
 
 EXERCISES = [
@@ -85,7 +91,16 @@ EXERCISES = [
                 lambda tickets: tickets.item() == 0,
                 "It does not leave *tickets at 0, so no block of the next launch would draw the last ticket.",
             ),
-            rules.atomics_per_block(1),
+            rules.at_most(
+                "global_atomics", lambda grid: grid + 1, "Only one thread of each block takes a ticket."
+            ),
+            rules.at_most(
+                "global_lane_loads", 1.1, "The last block adds the partial sums, not x again.", per="element"
+            ),
+            rules.require(
+                _reader_has_fence,
+                "The last block needs a fence too, between its ticket and its loads of the partial sums.",
+            ),
             rules.no_serial_loop(600),
         ],
         hints={
@@ -98,6 +113,7 @@ EXERCISES = [
         "my_fast_sum",
         "x",
         problem=SUM,
+        may_copy=False,
         sizes=(1, 6, 1027, 50_001),
         vary={"shift": (0, 1, 2, 3)},
         rules=[
@@ -112,6 +128,13 @@ EXERCISES = [
             ),
             rules.coalesced(),
             rules.no_serial_loop(4000, "Give a thread at most 256 elements."),
+        ],
+        mistakes=[
+            Mistake(
+                "This x is shorter than one float4. Who reads the floats that are left over, and is there "
+                "a block to do it?",
+                when=lambda got, n: n < 4 and got == 0,
+            )
         ],
         hints={
             "misaligned": "x may start anywhere: read single floats up to the first 16-byte boundary.",

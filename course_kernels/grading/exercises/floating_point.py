@@ -77,9 +77,13 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "Payments are lost: each is under half an ulp of the total. Keep what an addition "
-                "rounds away, and add it to the next payment.",
+                "rounds away, and add it to the next payment. If you do, check its sign and brackets.",
                 when=lambda got, expected: torch.allclose(got, expected, rtol=1e-4),
-            )
+            ),
+            Mistake(
+                "Those are sums of consecutive entries. Row r of column c is x[r * n + c].",
+                gives=lambda x, n: x.double().reshape(n, -1).sum(1),
+            ),
         ],
         hints=_LAYOUT_HINT,
         gpu_size=None,

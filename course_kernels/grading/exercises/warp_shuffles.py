@@ -5,6 +5,7 @@ import math
 import torch
 
 from course_kernels.grading import Cuda, Launcher, Mistake, data, rules
+from course_kernels.grading.runs import Run
 from course_kernels.runtime import properties
 
 _IN_REGISTERS = [
@@ -42,6 +43,13 @@ def _small_factors(n: int, device: torch.device, seed: int) -> tuple[torch.Tenso
     """Whole numbers, never zero, whose products add up exactly in any order."""
     factors = (data.quarters(n, device, 2 * seed + k) for k in range(2))
     return tuple(x.sign() * (x.abs() // 5 + 1) for x in factors)
+
+
+def _strides_by_block(a: torch.Tensor, b: torch.Tensor, run: Run) -> torch.Tensor:
+    """Each block runs from its own first element to the end."""
+    blocks, threads = (run.reports[0].grid[0], run.reports[0].block[0]) if run.reports else (1, 1)
+    visits = (torch.arange(len(a), device=a.device) // threads + 1).clamp(max=blocks)
+    return (a.double() * b * visits).sum()
 
 
 def _fits_at_once(warps: int, device: torch.device) -> bool:
@@ -124,6 +132,12 @@ EXERCISES = [
             rules.barriers_per_block(2),
             rules.atomics_per_block(1),
             rules.coalesced(),
+        ],
+        mistakes=[
+            Mistake(
+                "Several blocks add the same elements. The stride is the whole grid: gridDim.x * blockDim.x.",
+                gives=_strides_by_block,
+            )
         ],
         beside=lambda a, b: torch.dot(a, b),
     ),

@@ -67,9 +67,29 @@ ANSWERS = [
     valid(
         "last_block_mean", "plain reset", PLAIN_TICKET, {"*out = sum / n;": "*out = sum / n, *tickets = 0;"}
     ),
+    valid(
+        "last_block_mean",
+        "atomic reset",
+        PLAIN_TICKET,
+        {"*out = sum / n;": "*out = sum / n, atomicExch(tickets, 0);"},
+    ),
+    wrong(
+        "last_block_mean",
+        "no reader's fence",
+        {"  if (last) __threadfence();\n    }": "}"},
+        says="a fence too",
+    ),
+    wrong(
+        "last_block_mean",
+        "reads x again",
+        {"block < gridDim.x": "block < n", "sum += partials[block]": "sum += x[block]"},
+        says="not x again",
+    ),
     wrong("my_fast_sum", "assumes alignment", {HEAD: "0"}, says="misaligned"),
     wrong("my_fast_sum", "head past the end", {"min(n, ": "min(3LL, "}, says="A short x"),
-    wrong("my_fast_sum", "no tail", {"if (tail + thread < n) sum += x[tail + thread];": ""}, says="n = 1"),
+    wrong(
+        "my_fast_sum", "no tail", {"if (tail + thread < n) sum += x[tail + thread];": ""}, says="left over"
+    ),
     wrong("my_fast_sum", "no head", {"if (thread < head) sum += x[thread];": ""}, says="shift = 1"),
     wrong(
         "my_fast_sum",
@@ -84,6 +104,8 @@ ANSWERS = [
         {STORE: "atomicAdd(partials, sum);", "x.new_empty(blocks,": "x.new_zeros(blocks,"},
         says="atomically",
     ),
+    wrong("my_fast_sum", "aligned copy", {"(x, partials, n)": "(x.clone(), partials, n)"}, says="copies"),
+    valid("my_fast_sum", "a view", {"(x, partials, n)": "(x.contiguous().flatten()[:], partials, n)"}),
     valid("my_fast_sum", "load hint", {"body[i]": "__ldlu(body + i)"}),
     valid(
         "my_fast_sum",

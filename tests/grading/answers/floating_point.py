@@ -29,9 +29,9 @@ ANSWERS = [
     wrong("stall_point", "ties move", {"+ bits": "+ bits + 1"}, says="exactly half"),
     valid("stall_point", "a search", {STALL: "next(2**k for k in range(99) if 2**k >= step * 2**bits)"}),
     wrong("column_balances", "plain loop", {LOST: ""}, says="Payments are lost"),
-    wrong("column_balances", "wrong sign", {"] + lost": "] - lost"}, says="Payments are lost"),
+    wrong("column_balances", "wrong sign", {"] + lost": "] - lost"}, says="check its sign"),
     wrong("column_balances", "regrouped", {LOST: "lost = (wanted + total) - new_total;"}, says="are lost"),
-    wrong("column_balances", "transposed", {"r * n + c": "c * rows + r"}, says="n = 33"),
+    wrong("column_balances", "transposed", {"r * n + c": "c * rows + r"}, says="consecutive entries"),
     wrong("column_balances", "no bounds test", {"if (c >= n) return;": ""}, says="c >= n"),
     wrong(
         "column_balances",

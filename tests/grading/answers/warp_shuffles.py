@@ -66,7 +66,7 @@ ANSWERS = [
     ),
     wrong("strided_dot", "a thread each", {BLOCKS: "ck.cdiv(n, 256)"}, says="more threads than the device"),
     wrong("strided_dot", "one block", {BLOCKS: "1"}, says="fewer blocks than SMs"),
-    wrong("strided_dot", "block stride", {"i += stride": "i += blockDim.x"}, says="n = 257"),
+    wrong("strided_dot", "block stride", {"i += stride": "i += blockDim.x"}, says="the whole grid"),
     wrong("strided_dot", "consecutive runs", {LOOP: RUNS}, says="not coalesced"),
     wrong("strided_dot", "not zeroed", {"torch.zeros": "torch.empty"}, says="not zeroed"),
     wrong(
@@ -76,5 +76,6 @@ ANSWERS = [
         says="8 global atomics per block",
     ),
     valid("strided_dot", "big blocks", {BLOCKS: "gpu.sm_count", "[blocks, 256]": "[blocks, 1024]"}),
+    valid("strided_dot", "long loops", {BLOCKS: "gpu.sm_count", "[blocks, 256]": "[blocks, 128]"}),
     valid("strided_dot", "butterfly", {"__shfl_down_sync": "__shfl_xor_sync"}),
 ]
