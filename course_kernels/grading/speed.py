@@ -22,6 +22,12 @@ def rising_sizes(largest: int) -> list[int]:
     return sizes
 
 
+def bytes_moved(run: Run) -> int:
+    """An output whose first contents matter, as in work in place, is read as well as written."""
+    passes = 2 if run.poison is None else 1
+    return sum(tensor.nbytes for tensor in run.inputs.values()) + passes * run.expected.nbytes
+
+
 def compare(
     answer: Callable[[], object],
     reset: Callable[[], tuple[Any, ...]],
@@ -38,6 +44,6 @@ def compare(
         named = {name: run[name] for name in inspect.signature(beside).parameters}
         contenders["torch"] = functools.partial(beside, **named)
     timings = time_together(contenders, repeats=15, budget=0.05, warmup=1, prepare=reset)
-    moved = sum(tensor.nbytes for tensor in run.inputs.values()) + run.expected.nbytes
+    moved = bytes_moved(run)
     speeds = [f"{who} {t.median:,.1f} µs ({moved / t.median / 1e3:,.1f} GB/s)" for who, t in timings.items()]
     return f"Right on the {properties().name} too. At n = {run['n']:,}: {'; '.join(speeds)}."

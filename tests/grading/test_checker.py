@@ -6,7 +6,7 @@ import torch
 import course_kernels as ck
 from course_kernels.grading import CheckError, Cuda, Custom, Function, Launcher, Mistake, Value, data, rules
 from course_kernels.grading.cells import run_cells
-from course_kernels.grading.speed import rising_sizes
+from course_kernels.grading.speed import bytes_moved, rising_sizes
 from course_kernels.problems import ADD, HISTOGRAM
 
 COPY = "const float* x, float* out, int n"
@@ -182,6 +182,14 @@ def test_a_custom_check():
     exercise = Custom("text", lambda text: "Drop the stream." if "stream" in text else None)
     assert exercise.verify("fine") == "as asked"
     assert feedback(exercise, "a stream") == "Drop the stream."
+
+
+def test_work_in_place_moves_as_many_bytes_as_a_copy():
+    rule = rules.require(lambda run: bytes_moved(run) == 8 * 33, "miscounted")
+    in_place = "float* x, int n"
+    shape = {"reference": lambda x: 2 * x, "sizes": (33,), "rules": [rule]}
+    assert Cuda("k", in_place, output="x", **shape).verify(kernel("if (i < n) x[i] *= 2;", in_place))
+    assert Cuda("k", COPY, **shape).verify(kernel("if (i < n) out[i] = 2 * x[i];"))
 
 
 def test_sizes_rise_gently_on_the_gpu():
