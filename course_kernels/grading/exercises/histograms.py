@@ -14,6 +14,7 @@ _COUNTS_IN_SHARED = rules.require(
     "It does not count in shared memory. Give each block its own bins.",
 )
 _FEWER_BLOCKS = "Every block pays for a merge, so launch fewer blocks and let each count more."
+_WIDE_BOUNDS = "x has n / 16 whole chunks. A bin is 0 to 255: keep bytes unsigned, or mask them with & 255."
 _PRIVATE_HINTS = {
     "uninitialized": "Shared memory starts with anything in it. Clear every bin, whatever the block's size.",
     "race": "Clear, barrier, count with atomics, barrier, merge with atomics.",
@@ -84,7 +85,7 @@ EXERCISES = [
             ),
             Mistake("The counts total n, but n pixels are 3 * n bytes.", when=lambda got, n: got.sum() == n),
         ],
-        hints=_PRIVATE_HINTS,
+        hints=_PRIVATE_HINTS | {"out-of-bounds": "x has len(x) pixels, which are x.numel() bytes."},
         gpu_size=(1 << 22) + 3,
     ),
     Cuda(
@@ -121,7 +122,7 @@ EXERCISES = [
                 when=lambda got, n, blocks: blocks > 1 and got.sum() == n + (blocks - 1) * (n % 16) > n,
             ),
         ],
-        hints=_PRIVATE_HINTS,
+        hints=_PRIVATE_HINTS | {"out-of-bounds": _WIDE_BOUNDS},
         beside="histogram/replicated",
     ),
 ]

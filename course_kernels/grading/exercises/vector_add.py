@@ -10,6 +10,7 @@ _TWO_IN_ONE_OUT = "const __half* a, const __half* b, __half* out, int n"
 _SIZES = (1, 2, 7, 8, 9, 31, 256, 1000, 2049, 4099)
 _WHOLE_STRUCT = "Copy a whole alignas(16) struct of plain elements (not of __half2), or a uint4, at once."
 _WIDE = [rules.load_width(16, _WHOLE_STRUCT), rules.store_width(16, _WHOLE_STRUCT)]
+_SKIP_THE_HEAD = "All three start `shift` elements past a boundary. Do the head singly, and then go wide."
 _WHOLE_ROWS = "A wide access must lie wholly inside the tensor. What is left over goes an element at a time."
 
 
@@ -26,8 +27,12 @@ def _eight_a_thread(n: int, block: int) -> int:
     return cdiv(n, 8 * block)
 
 
+def _aligned(shift: object) -> bool:
+    return shift == 0
+
+
 def _equally_shifted(shift: object) -> bool:
-    return isinstance(shift, int)
+    return isinstance(shift, int) and shift > 0
 
 
 EXERCISES = [
@@ -108,7 +113,9 @@ EXERCISES = [
         sizes=(1, 3, 8, 15, 29, 2048, 4099),
         vary={"shift": (0, 1, 4, 7, {"a": 2}, {"b": 3}, {"out": 4})},
         rules=[
-            *(rules.when(_equally_shifted, rule) for rule in _WIDE),
+            *(rules.when(_aligned, rule) for rule in _WIDE),
+            rules.when(_equally_shifted, rules.load_width(16, _SKIP_THE_HEAD)),
+            rules.when(_equally_shifted, rules.store_width(16, _SKIP_THE_HEAD)),
             rules.coalesced(),
             rules.no_serial_loop(800),
         ],

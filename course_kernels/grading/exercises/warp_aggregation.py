@@ -7,6 +7,11 @@ from course_kernels.grading import Cuda, Launcher, Mistake, data, rules
 _NEWLINE = 10
 _WHOLE_WARP = "Keep the whole warp together, and give the lanes past the end a harmless value."
 _IDLE_LANES = "A lane past the end takes part, but must not touch memory."
+_NO_ACTIVEMASK = rules.avoids(
+    "activemask",
+    "__activemask() names the lanes that happen to run together, which may be too few. "
+    "Work out from n who must take part.",
+)
 
 
 def _below(limit: int, n: int, device: torch.device, seed: int) -> torch.Tensor:
@@ -57,7 +62,11 @@ EXERCISES = [
         inputs=lambda n, device, seed: 1000 * _below(5, n, device, seed),
         reference=lambda keys, n: _per_lane(_same_key(keys).tril(-1), n),
         block=(256, 64),
-        rules=[rules.uses_match(), rules.no_serial_loop(80, "Count the bits of the mask with __popc.")],
+        rules=[
+            rules.uses_match(),
+            _NO_ACTIVEMASK,
+            rules.no_serial_loop(80, "Count the bits of the mask with __popc."),
+        ],
         mistakes=[
             Mistake(
                 "The lane counts itself. Keep only the peers below it.",
@@ -85,11 +94,7 @@ EXERCISES = [
         grid=2,
         rules=[
             rules.uses("vote", "It takes no vote. Keep the __ballot_sync, and bring every lane to it."),
-            rules.avoids(
-                "activemask",
-                "__activemask() names the lanes that happen to run together, which may be too few. "
-                "Work out from n who must take part.",
-            ),
+            _NO_ACTIVEMASK,
             rules.atomics_per_block(1),
             rules.no_serial_loop(3000),
         ],
@@ -102,6 +107,7 @@ EXERCISES = [
         inputs=_log,
         vary={"users": (100_000, 7)},
         reference=_last_seen,
+        allow=("neg", "sub", "mul"),  # as in -torch.ones(...) and torch.zeros(...) - 1
         rules=[
             rules.uses_match(),
             rules.at_most("global_atomics", lambda n: n // 4, "Let one lane act for all its peers."),
@@ -135,13 +141,15 @@ EXERCISES = [
         start=0,
         block=(64, 256),
         grid=3,
-        sizes=(1, 2, 33, 257, 4099),
+        sizes=(1, 2, 33, 257, 50_001),
         rules=[
             rules.avoids("match|vote", "It uses a match or a vote. Let the layout keep the lanes apart."),
             rules.atomics_per_block(16, "Add up the replicas within the block first."),
             rules.at_most("atomic_collisions", 0, "Give each lane a replica of its own."),
             rules.no_bank_conflicts("At every step, each lane of a warp needs a bank to itself."),
-            rules.no_serial_loop(5000),
+            rules.no_serial_loop(
+                lambda n, block: 2500 + 10 * n // block, "Let every warp count, in a grid-stride loop."
+            ),
         ],
         mistakes=[
             Mistake("Only one weight of each byte is counted.", when=lambda got, n: got.sum() == n),

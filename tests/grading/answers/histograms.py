@@ -20,6 +20,9 @@ ANSWERS = [
     ),
     wrong("colour_histogram", "planes", {"(i % 3)": "(i / pixels)"}, says="take turns"),
     wrong("colour_histogram", "a third", {"i < 3 * pixels": "i < pixels"}, says="3 * n bytes"),
+    wrong(
+        "colour_histogram", "bytes for pixels", {"counts, len(x)": "counts, x.numel()"}, says="len(x) pixels"
+    ),
     wrong("colour_histogram", "not zeroed", {"torch.zeros": "torch.empty"}, says="not zeroed"),
     wrong("colour_histogram", "many blocks", {COLOUR_GRID: "ck.cdiv(len(x), 256), 256"}, says="fewer blocks"),
     wrong("colour_histogram", "one warp", {COLOUR_GRID: "1, 32"}, says="at most 256 pixels"),
@@ -65,6 +68,12 @@ ANSWERS = [
     ),
     wrong("wide_histogram", "not zeroed", {"out.zero_()": "pass"}, says="not zeroed"),
     wrong("wide_histogram", "no byte mask", {"shift & 255": "shift"}, says="out-of-bounds"),
+    wrong(
+        "wide_histogram",
+        "signed bytes",
+        {"word >> shift & 255": "(signed char)(word >> shift)"},
+        says="unsigned",
+    ),
     wrong("wide_histogram", "many blocks", {WIDE_GRID: "wide_kernel[ck.cdiv(n, 4096), 256]"}, says="fewer"),
     wrong(
         "wide_histogram",

@@ -92,7 +92,12 @@ ANSWERS = [
     wrong("multiply_anywhere", "head in bytes", {HEAD: "min(n, (16 - past) % 16)"}, says="misaligned"),
     wrong("multiply_anywhere", "long head", {HEAD: "(16 - past) % 16 / 2"}, says="longer than n"),
     wrong("multiply_anywhere", "forgets out", {DISAGREE: "(size_t)b % 16 != past"}, says="{'out': 4}"),
-    wrong("multiply_anywhere", "wide only if aligned", {DISAGREE: f"past || {DISAGREE}"}, says="not 16"),
+    wrong(
+        "multiply_anywhere",
+        "wide only if aligned",
+        {DISAGREE: f"past || {DISAGREE}"},
+        says="Do the head singly",
+    ),
     wrong(
         "multiply_anywhere",
         "consecutive fallback",

@@ -35,6 +35,7 @@ ANSWERS = [
             "unsigned peers = __match_any_sync(here, keys[i]);"
         },
     ),
+    wrong("place_among_peers", "activemask", {"0xffffffff": "__activemask()"}, says="happen to run together"),
     valid("place_among_peers", "shifts the rest out", {PLACE: "__popc(peers << (31 - lane)) - 1"}),
     wrong("count_lines", "lanes leave", {WARP_TEST: "i < n"}, says="Keep the whole warp together"),
     wrong("count_lines", "loads past the end", {"i < n && x[i]": "x[i]"}, says="must not touch memory"),
@@ -74,6 +75,8 @@ ANSWERS = [
     wrong("last_seen", "zeros", {"(users,), -1": "(users,), 0"}, says="must get -1"),
     wrong("last_seen", "idle lanes lead", {"user >= 0 && ": ""}, says="must not touch memory"),
     wrong("last_seen", "idle lanes pose as 0", {"log[i] : -1": "log[i] : 0"}, says="a lane past the end"),
+    valid("last_seen", "minus ones", {"torch.full((users,), -1,": "-torch.ones(users,"}),
+    valid("last_seen", "zeros less one", {"(users,), -1": "(users,), 0", "log.device)": "log.device) - 1"}),
     valid("last_seen", "no peer above", {HIGHEST: "peers >> lane == 1"}),
     valid(
         "last_seen",
@@ -82,6 +85,15 @@ ANSWERS = [
             HIGHEST: "lane == __ffs(peers) - 1",
             "&seen[user], i)": "&seen[user], i - lane + 31 - __clz(peers))",
         },
+    ),
+    wrong(
+        "nibble_histogram",
+        "one warp counts",
+        {
+            "blockDim.x + threadIdx.x; i < n": "32 + lane; threadIdx.x < 32 && i < n",
+            "gridDim.x * blockDim.x": "gridDim.x * 32",
+        },
+        says="every warp count",
     ),
     wrong("nibble_histogram", "one weight", {HIGH: ""}, says="Only one weight"),
     wrong(
