@@ -4,8 +4,11 @@ import re
 import sys
 from typing import Any
 
+from course_kernels.runtime import nvrtc
+from course_kernels.runtime.device import device_index
 from course_kernels.runtime.driver import RESTART_ADVICE
 from course_kernels.runtime.module import Module
+from course_kernels.simulator import ARCHITECTURE
 
 _CRASH = re.compile(r"CUDA error: .*(illegal|misaligned|launch failure|device-side assert)")
 
@@ -16,6 +19,8 @@ def compile_cell(line: str, cell: str) -> tuple[Module, dict[str, object]]:
     if module_name and not module_name.isidentifier():
         raise ValueError(f"Write %%cuda, or %%cuda NAME to name the module; {module_name!r} is not a name")
     module = Module("\n" + cell)  # the %%cuda line is the cell's line 1
+    if device_index() >= 0:  # the cell builds for the GPU, and a check or a trace will need the simulator too
+        nvrtc.build_ahead(module.source, f"compute_{ARCHITECTURE}")
     names: dict[str, object] = {module_name: module} if module_name else {}
     return module, names | module.kernels
 

@@ -3,13 +3,14 @@
 import functools
 import re
 import tempfile
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
+from course_kernels.runtime import nvrtc_call
 from course_kernels.runtime.headers import PREDEFINED, STANDARD_HEADERS
 from course_kernels.simulator import SOURCE_NAME
 
@@ -23,6 +24,7 @@ _SLOW_HEADERS = re.compile(r"#\s*include\s*<(cooperative_groups|cub/|cuda/(?!std
 # libcu++ defines these again, with the same values. That is nothing for a student to mend.
 _OURS_REDEFINED = re.compile(f'redefinition of macro "({"|".join(name for name, _ in PREDEFINED)})"')
 _ERRORS_SHOWN = 5
+_ahead: dict[tuple[object, ...], Future[nvrtc_call.Answer]] = {}
 # Slips that the compiler describes in terms that a beginner cannot act on.
 _ADVICE = {
     r"open source file": (
@@ -31,6 +33,8 @@ _ADVICE = {
     r"must be a pointer.*\n.*[\w\])] ?\*\* ?\d": "C has no ** for powers: write v * v, or powf(v, p).",
     r"must have integral.*\n.*\^ ?\d": "In C, ^ is exclusive or. For a power, write v * v, or powf(v, p).",
     r"operand types are:.*const (uint3|dim3)": "threadIdx, blockIdx, blockDim and gridDim each need a .x.",
+    r"\n.*cub::\w+<.*blockDim": "CUB needs the block's size while it compiles: write it as a number.",
+    r'"cub" has no member "(Max|Min|Sum)"': "CUB 3 has cuda::maximum<>{}, cuda::minimum<>{} and Sum(value).",
     r'"(FLT|DBL)_(MAX|MIN|EPSILON)" is undefined': "It needs #include <cfloat>.",
     r"must have a constant value\n.*__shared__": "Give the array a fixed size, enough for the largest block.",
 }
@@ -69,8 +73,30 @@ def include_directories() -> tuple[str, ...]:
 
 
 @functools.cache
-def _precompiled_headers() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="course-kernels-")
+def _precompiled_headers(process: str) -> tempfile.TemporaryDirectory[str]:
+    """They are of use only to the process that made them."""
+    return tempfile.TemporaryDirectory(prefix=f"course-kernels-{process}-")
+
+
+def _request(
+    process: str, source: str, target: str, defines: Pairs, headers: Pairs, expressions: tuple[str, ...]
+) -> nvrtc_call.Request:
+    options = [f"--gpu-architecture={target}", "--std=c++17", "-lineinfo", "-default-device"]
+    options += [f"-I{directory}" for directory in include_directories()]
+    options += [f"-D{name}={value}" for name, value in PREDEFINED]
+    if _SLOW_HEADERS.search(source):
+        options += ["--pch", f"--pch-dir={_precompiled_headers(process).name}", "--pch-messages=false"]
+    # Not -D options: those would also rewrite NVRTC's own headers, which use short names such as T.
+    macros = "".join(f"#define {name} {value}\n" for name, value in defines) + "#line 1\n" * bool(defines)
+    text = macros + _C_LINKAGE.sub(r'extern\1"C++"', source)
+    return SOURCE_NAME, text, STANDARD_HEADERS | dict(headers), options, expressions
+
+
+def build_ahead(source: str, target: str) -> None:
+    """If the source has slow headers, start on `build(source, target)` in a second process."""
+    if _SLOW_HEADERS.search(source):
+        job = (source, target, (), (), ())
+        _ahead[job] = nvrtc_call.call_aside(_request("second", *job))
 
 
 @functools.lru_cache(maxsize=256)
@@ -78,48 +104,14 @@ def build(
     source: str, target: str, defines: Pairs = (), headers: Pairs = (), expressions: tuple[str, ...] = ()
 ) -> Build:
     """Compile for `target`, such as "sm_90" or "compute_80". `expressions` name templates to instantiate."""
-    options = [f"--gpu-architecture={target}", "--std=c++17", "-lineinfo", "-default-device"]
-    options += [f"-I{directory}" for directory in include_directories()]
-    options += [f"-D{name}={value}" for name, value in PREDEFINED]
-    if _SLOW_HEADERS.search(source):
-        options += ["--pch", f"--pch-dir={_precompiled_headers().name}", "--pch-messages=false"]
-    # Not -D options: those would also rewrite NVRTC's own headers, which use short names such as T.
-    macros = "".join(f"#define {name} {value}\n" for name, value in defines) + "#line 1\n" * bool(defines)
-    included = STANDARD_HEADERS | dict(headers)
-    _, program = nvrtc.nvrtcCreateProgram(
-        (macros + _C_LINKAGE.sub(r'extern\1"C++"', source)).encode(),
-        SOURCE_NAME.encode(),
-        len(included),
-        [text.encode() for text in included.values()],
-        [name.encode() for name in included],
-    )
-    try:
-        for expression in expressions:
-            nvrtc.nvrtcAddNameExpression(program, expression.encode())
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
-        log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise _compile_error(log)
-        return Build(
-            ptx=_fetch(program, "PTX").rstrip(b"\0").decode(errors="replace"),
-            cubin=_fetch(program, "CUBIN"),
-            symbols={e: nvrtc.nvrtcGetLoweredName(program, e.encode())[1].decode() for e in expressions},
-            warnings=tuple(
-                text
-                for level, _, text in _diagnostics(log)
-                if level == "warning" and not _OURS_REDEFINED.search(text)
-            ),
-        )
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
-def _fetch(program: Any, what: str) -> bytes:
-    _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
-    buffer = bytearray(size)
-    if size:
-        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
-    return bytes(buffer)
+    job = (source, target, defines, headers, expressions)
+    ahead = _ahead.pop(job, None)
+    # Losing the second process costs only time.
+    log, made = ahead.result() if ahead and not ahead.exception() else nvrtc_call.call(_request("main", *job))
+    if made is None:
+        raise _compile_error(log)
+    warnings = [text for level, _, text in _diagnostics(log) if level == "warning"]
+    return Build(*made, warnings=tuple(text for text in warnings if not _OURS_REDEFINED.search(text)))
 
 
 def _diagnostics(log: str) -> list[tuple[str, int | None, str]]:
@@ -143,6 +135,8 @@ def _compile_error(log: str) -> CompileError:
     errors = [(line, text) for level, line, text in _diagnostics(log) if level != "warning"]
     if not errors:
         return CompileError(log.strip())
+    if errors[0][1].startswith("line "):  # what then fails inside a library's headers is only its echo
+        errors = [(line, text) for line, text in errors if text.startswith("line ")]
     shown = [text for _, text in errors[:_ERRORS_SHOWN]]
     if len(errors) > _ERRORS_SHOWN:
         shown.append(f"... and {len(errors) - _ERRORS_SHOWN} more; the first error often causes the rest.")
