@@ -14,6 +14,7 @@ from course_kernels.simulator import KernelError
 
 # Public name -> its module, imported on first use: plotting and grading would slow every import.
 _LAZY: dict[str, str] = {
+    "Source": "simulator.listing",
     "compare": "plots.comparison",
     "draw_accesses": "plots.accesses",
     "draw_banks": "plots.banks",

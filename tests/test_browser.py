@@ -1,5 +1,6 @@
 """Opens a lesson in JupyterLab, in a real browser, and runs it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -68,6 +69,7 @@ def lab(tmp_path):
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome")
 def test_a_lesson_runs_in_jupyterlab(lab):
+    from playwright.sync_api import TimeoutError as BrowserTimeout
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -75,8 +77,14 @@ def test_a_lesson_runs_in_jupyterlab(lab):
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(lab)
         page.get_by_text("| Idle").wait_for()
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        # The menu closes again, or shows the command disabled, until the notebook has taken the focus.
+        run_all = page.locator('.lm-Menu [data-command="runmenu:run-all"]:not(.lm-mod-disabled)')
+        for _ in range(PATIENCE // 3):
+            page.keyboard.press("Escape")
+            page.get_by_role("menuitem", name="Run", exact=True).click()
+            with contextlib.suppress(BrowserTimeout):
+                run_all.click(timeout=3000)
+                break
         outputs = page.locator(".jp-OutputArea-output")
         outputs.get_by_text("the-end").wait_for()
         assert outputs.locator("img").count() >= 2

@@ -10,9 +10,10 @@ import nbformat
 from course_kernels.grading.cells import tags
 
 TAG = "setup"
+FOLDED = {"jupyter": {"source_hidden": True}}  # JupyterLab then shows only its first line
 # torch is asked in a child process: imported here, it would hold on to libraries that pip then replaces.
 _TEMPLATE = """\
-# Set-up. Where the course is installed, this cell only imports it.
+# Set-up: run this first. Where the course is installed, it only imports torch and ck.
 import importlib.metadata, importlib.util, subprocess, sys
 
 SOURCE = {source}  # where pip finds the course: a git URL, a wheel or a folder
@@ -53,3 +54,4 @@ def stamp(notebook: Any, source: str) -> None:
         has_title = bool(notebook.cells) and notebook.cells[0].cell_type == "markdown"
         notebook.cells.insert(int(has_title), cell)
     cell.source = source
+    cell.metadata.update(FOLDED)

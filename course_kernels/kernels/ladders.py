@@ -11,6 +11,7 @@ import torch
 from course_kernels.kernels.arguments import check_tensor
 from course_kernels.kernels.calls import FLOATS, call_add, call_histogram, call_sum
 from course_kernels.runtime import Module
+from course_kernels.simulator.listing import Source
 
 RUNG_NAMES = {
     "sum": (
@@ -57,12 +58,12 @@ class Rung:
     def __repr__(self) -> str:
         return f"<{self.problem} rung {self.name}: {self.idea}>"
 
-    def _repr_markdown_(self) -> str:
+    def _repr_html_(self) -> str:
         if self.cuda is None:
-            return f"```python\n{self.source}```"
+            return Source(self.source, "python")._repr_html_()
         # A header that only this ladder uses holds the rung's idea; the common building blocks do not.
         own = [f"// {name}\n{text}\n" for name, text in self.cuda.headers.items() if name != "blocks.cuh"]
-        return f"```cpp\n{''.join(own)}{self.source}```"
+        return Source("".join(own) + self.source)._repr_html_()
 
 
 class Ladder(dict[str, Rung]):

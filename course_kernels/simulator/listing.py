@@ -148,7 +148,22 @@ def _in_order(report: Report) -> list[Finding]:
     return sorted(report.findings, key=lambda finding: (finding.line, finding.kind))
 
 
-def _highlighted(report: Report) -> list[str]:
+@dataclass(frozen=True, repr=False)
+class Source:
+    """Source text that a notebook shows highlighted."""
+
+    text: str
+    language: str = "cuda"
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        lines = _highlighted(self.text.strip("\n"), self.language)
+        return "<pre>" + "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ") + "</pre>"
+
+
+def _highlighted(source: str, language: str) -> list[str]:
     """The HTML of each source line."""
     from pygments.lexers import get_lexer_by_name
     from pygments.token import Comment, Keyword, Literal, Name
@@ -160,10 +175,10 @@ def _highlighted(report: Report) -> list[str]:
         Name.Builtin: "color:#b06fb8",
         Literal: "color:#15956f",
     }
-    lexer = get_lexer_by_name("python" if is_triton(report) else "cuda", stripnl=False, tabsize=4)
+    lexer = get_lexer_by_name(language, stripnl=False, tabsize=4)
     lines = [""]
     runs = groupby(
-        lexer.get_tokens(report.source),
+        lexer.get_tokens(source),
         lambda token: next((style for kind, style in styles.items() if token[0] in kind), None),
     )
     for style, tokens in runs:
@@ -221,7 +236,8 @@ def _notes_by_line(report: Report) -> dict[int, list[str]]:
 
 
 def as_html(report: Report) -> str:
-    code, notes = _highlighted(report), _notes_by_line(report)
+    code = _highlighted(report.source, "python" if is_triton(report) else "cuda")
+    notes = _notes_by_line(report)
     columns = [column for column in _COLUMNS if any(map(column.value, report.lines.values()))]
     shown = _lines_to_show(report, {*report.lines, *notes})
 

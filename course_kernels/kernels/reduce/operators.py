@@ -11,6 +11,7 @@ import torch
 from course_kernels.kernels.sources import headers_of
 from course_kernels.runtime import CompileError, Kernel, Module
 from course_kernels.runtime.signature import cpp_type
+from course_kernels.simulator.listing import Source
 
 FOLDER = Path(__file__).parent
 MAX_STATE_BYTES = 64
@@ -58,8 +59,8 @@ class Operator:
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
 
-    def _repr_markdown_(self) -> str:
-        return f"```cpp\n{self.source.strip()}\n```"
+    def _repr_html_(self) -> str:
+        return Source(self.source)._repr_html_()
 
     def _explained(self, error: CompileError) -> CompileError:
         """The error in terms of the student's source, whose lines are the only ones that they can see."""
