@@ -91,7 +91,7 @@ def stand_in(
     if recording and (sweeps := _matching(load(recording), wanted)):
         found = select(sweeps[0], wanted, {label: label for label in names}, any_size)
         replayed = [label for label in own if label in sweeps[0].contenders]
-        note = f"There is no GPU here: {', '.join(replayed)} is shown as it was recorded, without any edits."
+        note = f"There is no GPU here, so edits do not change the recorded times of: {', '.join(replayed)}"
         return replace(found, notes=(*found.notes, note)) if replayed else found
     if recording:
         _say_missing(recording)
