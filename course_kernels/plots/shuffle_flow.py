@@ -4,6 +4,7 @@ The log holds what each lane offered and received, but not the arithmetic betwee
 recognized from the values: a step is drawn as a sum only if the sum is what the lanes offer next.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -178,13 +179,19 @@ def _outcome(run: Run, held: list[Fields], report: Report) -> tuple[Rule, Fields
         )
     ]
     endings = [(rule, rule.after(held[-1], shuffles[-1])) for rule in rules]
-    for lanes, values in run.stored:
-        stored = readable(values, report)
-        for rule, ending in endings:
-            if stored.ndim == 1 and np.allclose(ending[0][lanes], stored, rtol=1e-6, atol=0):
-                received = held[-1][0][shuffles[-1].sources][lanes]
-                if len(shuffles) > 1 or not np.array_equal(received, stored):
-                    return rule, ending
+
+    def is_stored(part: np.ndarray, offered: np.ndarray) -> bool:
+        for lanes, values in run.stored:
+            stored, received = readable(values, report), offered[shuffles[-1].sources][lanes]
+            matches = stored.ndim == 1 and np.allclose(part[lanes], stored, rtol=1e-6, atol=0)
+            if matches and (len(shuffles) > 1 or not np.array_equal(received, stored)):
+                return True
+        return False
+
+    # Every part is evidence: only an argmax's index tells how a tie in the last step was broken.
+    support = [sum(map(is_stored, ending, held[-1])) for _, ending in endings]
+    if any(support):
+        return endings[support.index(max(support))]
     is_loop = len(shuffles) > 1 and shuffles[-1].line == shuffles[-2].line
     if is_loop and endings and all(_same(ending, endings[0][1], shuffles[-1].lanes) for _, ending in endings):
         return endings[0]
@@ -218,11 +225,15 @@ def shuffle_flow(report: Report, line: Line, block: int, warp: int, part: int) -
         notes.append(f"This warp shuffles again later: part={part + 1} draws that.")
     options = [_readings(shuffle.words, report) for shuffle in run.shuffles]
     candidates = [[option[min(rank, len(option) - 1)] for option in options] for rank in range(3)]
-    where, columns = f"block {block}, warp {warp}", [str(lane) for lane in range(WARP)]
+    furthest = max(int(item.sources[item.lanes].max()) for item in run.shuffles)
+    width = min(WARP, max(math.prod(report.block), furthest + 1))
+    where, columns = f"block {block}, warp {warp}", [str(lane) for lane in range(width)]
 
     if explained := _explain(run, candidates, report):
         rows, rule, rest = explained
-        title, focus = _describe(rows, rule)
+        last = run.shuffles[len(rows) - 2]
+        unexplained = sum(item.line == last.line for item in run.shuffles[len(rows) - 1 :])
+        title, focus = _describe(rows, rule, unexplained)
         keep_ancestors(rows, focus)
         legend = (f"goes into lane {focus}'s result", "goes elsewhere")
         notes.insert(
@@ -243,8 +254,8 @@ def _explain(
     for length in range(len(run.shuffles), 0, -1):
         start, rest = run.shuffles[:length], run.shuffles[length:]
         for held in candidates:
-            stored = [(item.lanes, held[length][0][item.lanes]) for item in rest[:1]] or run.stored
-            if outcome := _outcome(Run(start, stored), held[:length], report):
+            stored = [(item.lanes, part[item.lanes]) for item in rest[:1] for part in held[length]]
+            if outcome := _outcome(Run(start, stored or run.stored), held[:length], report):
                 rule, ending = outcome
                 rows = _combined_rows(start, [*held[:length], ending], rule)
                 return rows, rule, _passed_rows(rest, held[length:], rows[-1])
@@ -278,7 +289,7 @@ def _passed_rows(shuffles: list[Shuffle], held: list[Fields], above: Row | None)
     return rows
 
 
-def _describe(rows: list[Row], rule: Rule) -> tuple[str, int]:
+def _describe(rows: list[Row], rule: Rule, unexplained: int) -> tuple[str, int]:
     """The title, and its lane: the one that gathers the most lanes, with the fewest repeats."""
     last, inputs = rows[-1].texts, rows[0].texts.keys()
     sources = {lane: found for lane, found in origins(rows).items() if lane in last}
@@ -292,4 +303,6 @@ def _describe(rows: list[Row], rule: Rule) -> tuple[str, int]:
         what += ", some more than once"
     parts = last[focus].split("\n")
     value = parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
-    return f"After {count(len(rows) - 1, 'shuffle')}, {who} holds the {rule.noun} of {what}: {value}", focus
+    steps = len(rows) - 1
+    done = f"{steps} of {steps + unexplained} shuffles" if unexplained else count(steps, "shuffle")
+    return f"After {done}, {who} holds the {rule.noun} of {what}: {value}", focus

@@ -241,6 +241,35 @@ def test_shuffles(name, args, expected):
     assert title(ck.draw_flow(trace(name, (1, 32), *args))).endswith(expected)
 
 
+def last_step_tie(wins_tie, stores):
+    module = ck.compile(f"""
+    __global__ void argmax(const float* x, float* top, int* at) {{
+        float value = x[threadIdx.x];
+        int index = threadIdx.x;
+        for (int offset = 4; offset > 0; offset /= 2) {{
+            float theirs = __shfl_down_sync(0xff, value, offset, 8);
+            int their_index = __shfl_down_sync(0xff, index, offset, 8);
+            if (theirs > value || (theirs == value && {wins_tie})) value = theirs, index = their_index;
+        }}
+        if (threadIdx.x == 0) {stores};
+    }}""")
+    x = torch.tensor([3.0, 9, 9, 5, 1, 2, 7, 4])
+    report = ck.trace(module.argmax[1, 8], x, torch.zeros(1), torch.zeros(1, dtype=torch.int32))
+    return shuffle_flow(report, None, 0, 0, 0)
+
+
+@pytest.mark.parametrize("stores", ["*at = index", "*top = value, *at = index"])
+@pytest.mark.parametrize(("wins_tie", "index"), [("false", 2), ("their_index < index", 1)])
+def test_the_stored_index_settles_a_tie_in_the_last_step(wins_tie, index, stores):
+    flow = last_step_tie(wins_tie, stores)
+    assert flow.title == f"After 3 shuffles, lane 0 holds the maximum of 8 lanes: (9, {index})"
+    assert len(flow.columns) == 8
+
+
+def test_a_last_step_that_cannot_be_told_is_owned_up_to():
+    assert last_step_tie("false", "*at = index + 100").title.startswith("After 2 of 3 shuffles")
+
+
 def test_floats_that_are_only_moved_still_read_as_floats():
     rows = shuffle_flow(trace("broadcast", (1, 32), numbers(32) / 8), None, 0, 0, 0).rows
     assert set(rows[-1].texts.values()) == {"0.5"}
