@@ -61,7 +61,7 @@ class Rank:
 
     def _exchange(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         if not isinstance(tensor, torch.Tensor):
-            raise CheckError(f"{name} takes a tensor, not a {type(tensor).__name__}.")
+            raise CheckError(f"{name} takes a tensor, and got {tensor!r}. Wrap numbers in torch.tensor(...).")
         everyone = next(self._settled, None)
         if everyone is None:
             raise Collective(name, tensor.clone())

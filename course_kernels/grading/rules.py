@@ -164,6 +164,19 @@ def coalesced(advice: str = "Let neighbouring threads touch neighbouring element
     return rule
 
 
+def tiles_of_at_most(limit: Limit, advice: str) -> Rule:
+    """How many elements one tl.load may take."""
+
+    def rule(run: Run) -> str | None:
+        lines = [line for report in run.reports for line in report.lines.values()]
+        widest = max(line.global_lane_loads / max(line.global_load_requests, 1) for line in lines)
+        most = run.resolve(limit)
+        message = f"One load takes {widest:,.0f} elements, and the most allowed is {most:,}. {advice}"
+        return message if widest > most else None
+
+    return rule
+
+
 def launches(most: int, fewest: int = 1, advice: str = "") -> Rule:
     def rule(run: Run) -> str | None:
         count = len(run.reports)

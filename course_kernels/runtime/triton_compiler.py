@@ -1,5 +1,7 @@
 """Run Triton's compiler for a named architecture, with no GPU or driver."""
 
+import ast
+import re
 import warnings
 import weakref
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Any
 import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, make_backend
+from triton.compiler import ASTSource, CompilationError, make_backend
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, KernelInterface, create_function_from_signature
 
@@ -38,10 +40,39 @@ class Specialization:
         ir.load_dialects(context)
         self.backend.load_dialects(context)
         codegen = self.backend.get_codegen_implementation(self.options)
-        self.source.make_ir(
-            self.backend.target, self.options, codegen, self.backend.get_module_map(), context
-        )
+        modules = self.backend.get_module_map()
+        try:
+            self.source.make_ir(self.backend.target, self.options, codegen, modules, context)
+        except CompilationError as error:
+            if (message := _clearer_message(error)) is None:
+                raise
+            raise type(error)(error.src, error.node, message) from error
         accepted.add(key)
+
+
+def _clearer_message(error: CompilationError) -> str | None:
+    """For the mistakes about which Triton says nothing, or something beside the point."""
+    match error.node:
+        case ast.Subscript() | ast.Assign(targets=[ast.Subscript()]) if re.search(
+            "_semantic|__setitem__", str(error.error_message)
+        ):
+            return (
+                "A kernel cannot reach memory or change a tile with [ ]. Use tl.load(pointer + offsets), "
+                "tl.store(pointer + offsets, values) or tl.where."
+            )
+        case ast.Call(func=ast.Attribute(attr="max" | "min" as name), args=[_, ast.Name() | ast.Call()]):
+            return (
+                f"{_root_message(error)}\ntl.{name} reduces one tile, and its second argument is an axis. "
+                f"To compare two values, use tl.{name}imum."
+            )
+    return None if error.error_message else _root_message(error)
+
+
+def _root_message(error: BaseException) -> str:
+    """An error inside a called function, such as tl.sum, is at the end of a chain of causes."""
+    while error.__cause__:
+        error = error.__cause__
+    return str(getattr(error, "error_message", None) or error)
 
 
 def specialize(

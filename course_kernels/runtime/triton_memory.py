@@ -165,8 +165,8 @@ class Memory:
         if clashes.any():
             raise Fault(
                 "race",
-                f"stores to {array.element(addresses[1:][clashes][0])} from several lanes at once, and only "
-                "one of them wins. Combine the lanes first (tl.sum, tl.histogram), or use tl.atomic_add.",
+                f"stores to {array.element(addresses[1:][clashes][0])} from several places in a tile, and "
+                "only one of them wins. Combine them first (tl.sum, tl.histogram), or use tl.atomic_add.",
             )
 
 
@@ -181,7 +181,7 @@ def _check_bounds(array: Array, operation: Operation, addresses: np.ndarray, wid
             advice = "Check the index, and that the tensor is large enough for the grid."
         else:
             other = ", and other= for the value that they get" if operation == "load" else ""
-            advice = f"The mask must switch off all lanes past the end: mask=offsets < n{other}."
+            advice = f"The mask must switch off all offsets past the end: mask=offsets < n{other}."
         size = f"{array.length} element{'' if array.length == 1 else 's'}"
         raise Fault(
             "out-of-bounds",

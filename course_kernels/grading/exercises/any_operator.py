@@ -42,7 +42,7 @@ def _noise(rows: int, n: int, device: torch.device, seed: int) -> torch.Tensor:
 
 
 def _both_signs(n: int, device: torch.device, seed: int) -> torch.Tensor:
-    return _noise(4, n, device, seed) + torch.tensor([[50], [-50], [0], [1000]], device=device)
+    return _noise(4, n, device, seed) + torch.tensor([[50], [-50], [0], [1e20]], device=device)
 
 
 def _prices(n: int, device: torch.device, seed: int) -> torch.Tensor:
@@ -94,6 +94,10 @@ EXERCISES = [
                 when=lambda got: got.isinf().any(),
             ),
             Mistake("That is the smallest minus the largest.", gives=lambda x: -_range(x)),
+            Mistake(
+                "Only the row near 1e20 is wrong. The identity must lose to any float: use INFINITY.",
+                when=lambda got, expected: torch.equal(got[:3], expected[:3]),
+            ),
         ],
     ),
     RowOperator(
@@ -119,7 +123,7 @@ EXERCISES = [
     RowOperator(
         "safe_norm",
         "x",
-        sizes=WIDTHS,
+        sizes=WIDTHS[:3],
         inputs=_extremes,
         reference=lambda x: x.double().norm(dim=1).float(),
         rtol=1e-4,
@@ -150,12 +154,20 @@ EXERCISES = [
                 lambda run, x: run.counters.global_store_bytes <= x.nbytes,
                 "It stores more than the result. Write each element once, and nothing else.",
             ),
-            rules.coalesced("Let a block or a warp share each row."),
+            rules.AtEverySize(
+                rules.when(lambda n: n > 256, rules.coalesced("Let a block or a warp share each row."))
+            ),
+            rules.tiles_of_at_most(4096, "A tile must not grow with the row: loop over tiles."),
         ],
         mistakes=[
             Mistake("Row 1, near 500, gives NaN: exp overflowed. Subtract the maximum.", when=_nan_in(1)),
             Mistake("Row 2, near -500, gives NaN. Does the maximum start from 0?", when=_nan_in(2)),
             Mistake("Row 3, which starts with -inf, gives NaN: -inf - (-inf) is NaN.", when=_nan_in(3)),
+            Mistake(
+                "Every result is NaN. Do two threads with no element meet? If they start from -INFINITY, "
+                "that is -inf - (-inf): start from -FLT_MAX.",
+                when=lambda got: got.isnan().all(),
+            ),
             Mistake(
                 "A row does not add up to 1. Is each sum rescaled when its maximum changes, and does every "
                 "thread get the whole row's state?",

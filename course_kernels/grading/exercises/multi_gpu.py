@@ -15,6 +15,7 @@ from course_kernels.grading.ranks import play
 
 MOST_COLLECTIVES = 2
 MOST_NUMBERS = 8
+_IN_PLACE = "Note that all_reduce changes its tensor in place and returns nothing."
 
 
 @dataclass
@@ -34,7 +35,8 @@ class Sharded(Exercise):
                     self._try(function, list((centre + 3 * noise).split(list(lengths))))
             except CheckError as error:
                 case = f"shards of {list(lengths)} elements, with values near {centre:g}"
-                raise CheckError(f"The first case that fails: {case}.\n{error}") from None
+                hint = f"\n{_IN_PLACE}" if "None" in str(error) else ""
+                raise CheckError(f"The first case that fails: {case}.\n{error}{hint}") from None
         return f"right on every rank in {len(self.cases)} cases"
 
     def _try(self, function: Callable[..., object], shards: list[torch.Tensor]) -> None:
@@ -42,10 +44,7 @@ class Sharded(Exercise):
         expected = float(self.reference(torch.cat(shards).double()))
         for rank, result in enumerate(results):
             if result is None:
-                raise CheckError(
-                    f"Rank {rank} returns None. Every rank must return the result; note that all_reduce "
-                    "changes its tensor in place and returns nothing."
-                )
+                raise CheckError(f"Rank {rank} returns None. Every rank must return the result.")
             got = torch.as_tensor(result, dtype=torch.float64)
             if got.numel() != 1:
                 raise CheckError(f"Rank {rank} returns {got.numel()} numbers, not one.")
@@ -60,7 +59,8 @@ class Sharded(Exercise):
 
 
 def _close(got: torch.Tensor, expected: Any) -> bool:
-    return math.isclose(float(got), float(expected), rel_tol=2e-6, abs_tol=1e-5)
+    both_nan = math.isnan(got) and math.isnan(expected)
+    return both_nan or math.isclose(float(got), float(expected), rel_tol=2e-6, abs_tol=1e-5)
 
 
 def _shard_bounds(n: int, rank: int, ranks: int) -> tuple[int, int]:
@@ -84,7 +84,7 @@ def _fault_in(schedule: Any, ranks: int) -> str | None:
     except (TypeError, ValueError):
         return "the result must be a list of steps, each a list of (sender, receiver) pairs of ints."
     held = [Counter([rank]) for rank in range(ranks)]  # whose numbers are in each rank's total
-    for number, step in enumerate(steps):
+    for number, step in enumerate(steps, 1):
         for verb, side in (("sends", 0), ("receives", 1)):
             for rank, count in Counter(pair[side] for pair in step).items():
                 if not 0 <= rank < ranks:
@@ -135,6 +135,10 @@ EXERCISES = [
         torch.mean,
         cases=[([5], 10), ([4, 4], 10), ([7, 1], -5), ([3, 0], 10), ([0, 1, 0, 1], 2), ([300, 41, 1000], 10)],
         mistakes=[
+            (
+                "The mean of an empty shard is 0 / 0, and that NaN spreads. Send sums.",
+                lambda shards: math.nan,
+            ),
             (_ALONE, lambda shards: shards[0].mean()),
             (
                 "That is the mean of the shards' means, which gives a short shard too much weight.",
@@ -155,6 +159,11 @@ EXERCISES = [
             (
                 "That adds the shards' results, but it is their exponentials that add up.",
                 lambda shards: sum(shard.logsumexp(0) for shard in shards),
+            ),
+            (
+                "That counts the largest result once for each rank. all_reduce overwrites its tensor, so "
+                "give it a .clone() of a value that you still need.",
+                lambda shards: max(shard.logsumexp(0) for shard in shards) + math.log(len(shards)),
             ),
             ("An exponential overflowed. Subtract the largest value first.", lambda shards: math.inf),
             (

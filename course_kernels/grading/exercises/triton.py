@@ -1,8 +1,10 @@
 """Lesson 10: masks, two passes, autotuning and tl.histogram."""
 
+import math
+
 import torch
 
-from course_kernels.grading import Launcher, Mistake, Run, rules
+from course_kernels.grading import Launcher, Mistake, rules
 from course_kernels.problems import HISTOGRAM
 from course_kernels.runtime.triton_compiler import interpreted_choices
 
@@ -10,23 +12,12 @@ IN_TRITON = rules.uses(r"tl\.load", "It launches no Triton kernel. Write this on
 MASK_BOTH = "The last tile reaches past the end: every load and every store needs the mask."
 
 
-def tiles_of_at_most(limit: rules.Limit, advice: str) -> rules.Rule:
-    def rule(run: Run) -> str | None:
-        lines = [line for report in run.reports for line in report.lines.values()]
-        widest = max(line.global_lane_loads / max(line.global_load_requests, 1) for line in lines)
-        most = run.resolve(limit)
-        message = f"One load takes {widest:,.0f} elements, and the most allowed is {most:,}. {advice}"
-        return message if widest > most else None
-
-    return rule
-
-
 def _with_peak(n: int, device: torch.device, seed: int, peak: str) -> torch.Tensor:
-    """All negative, so that padding with zeros shows; or all positive, with the peak first."""
+    """All negative, so that padding with zeros shows; hugely so, for -1e9 and its like; or all positive."""
     generator = torch.Generator(device).manual_seed(seed)
     x = -2 - 50 * torch.rand(n, generator=generator, device=device)
     x[{"last": n - 1, "middle": n // 2, "first": 0}[peak]] /= 64
-    return x + 100 if peak == "first" else x
+    return {"last": x, "middle": x * 1e36, "first": x + 100}[peak]
 
 
 def _bytes(n: int, device: torch.device, seed: int) -> torch.Tensor:
@@ -67,7 +58,9 @@ EXERCISES = [
         rules=[
             IN_TRITON,
             rules.no_atomics("Let each program store its maximum, and finish in a second launch."),
-            tiles_of_at_most(lambda tile: tile, "A tile must not grow with the input: loop over tiles."),
+            rules.tiles_of_at_most(
+                lambda tile: tile, "A tile must not grow with the input: loop over tiles."
+            ),
             rules.require(
                 lambda run, n, tile: run.reports[0].grid[0] >= min(4, n // tile),
                 "The first pass has too few programs to keep a GPU busy. Give each one a tile.",
@@ -78,6 +71,11 @@ EXERCISES = [
                 "Every element is negative, so that zero came from padding or a starting value. "
                 "For a maximum, the value that changes nothing is -float('inf').",
                 gives=lambda: 0.0,
+            ),
+            Mistake(
+                "That is larger than every element, so it came from padding or a starting value. "
+                "Use -float('inf'), which loses to any float.",
+                when=lambda got, expected: got > expected and expected < -1e30,
             ),
             Mistake(
                 "The second pass reads only its first tile of partial results.",
@@ -96,7 +94,10 @@ EXERCISES = [
         reference=lambda x, limit: (x.int() < limit).sum(),
         rules=[
             IN_TRITON,
-            rules.require(lambda: interpreted_choices, "Keep @triton.autotune, and make it safe."),
+            rules.require(
+                lambda: any(interpreted_choices.values()),
+                "Keep @triton.autotune with both configurations, and make it safe.",
+            ),
         ],
         mistakes=[
             Mistake(
@@ -118,9 +119,16 @@ EXERCISES = [
         reference=_coarse_counts,
         rules=[
             IN_TRITON,
-            tiles_of_at_most(1024, "Let each program loop over several tiles."),
+            rules.tiles_of_at_most(1024, "Let each program loop over several tiles."),
             rules.at_most("global_atomics", 512, "Launch fewer programs, and add once, after the loop."),
-            rules.require(lambda run: run.reports[0].grid[0] >= 4, "Launch at least four programs."),
+            rules.require(
+                lambda run: any(math.prod(report.grid) >= 4 for report in run.reports),
+                "Launch at least four programs.",
+            ),
+            rules.require(
+                lambda run: 2 * run.longest_thread <= run.counters.instructions,
+                "One program does most of the work. Share the tiles out among them all.",
+            ),
         ],
         mistakes=[
             Mistake(

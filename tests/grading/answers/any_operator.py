@@ -60,7 +60,12 @@ ANSWERS = [
     ),
     valid("safe_norm", "returns a", {GUARD: "if (a.scale == 0) return b; if (b.scale == 0) return a;"}),
     wrong("fused_softmax", "starts from zero", {"{-FLT_MAX, 0.0f}": "{0.0f, 0.0f}"}, says="start from 0"),
-    wrong("fused_softmax", "starts from -inf", {"{-FLT_MAX, 0.0f}": "{-INFINITY, 0.0f}"}, says="NaN"),
+    wrong(
+        "fused_softmax",
+        "starts from -inf",
+        {"{-FLT_MAX, 0.0f}": "{-INFINITY, 0.0f}"},
+        says="start from -FLT_MAX",
+    ),
     wrong("fused_softmax", "no rescaling", {"a.sum * expf(a.top - top)": "a.sum"}, says="add up to 1"),
     wrong("fused_softmax", "no barrier", {"__syncthreads();": ""}, says="line"),
     wrong("fused_softmax", "torch", {LAUNCH: "out = x.softmax(1)"}, says="torch does not pass"),
@@ -93,5 +98,22 @@ def fused_softmax(x):
     out = torch.empty_like(x)
     rows[(len(x),)](x, out, x.shape[1], BLOCK=1024)
     return out""",
+    ),
+    wrong("value_range", "a big number", {"{INFINITY, -INFINITY}": "{1e9, -1e9}"}, says="lose to any"),
+    wrong(
+        "fused_softmax",
+        "a row in one tile",
+        """import triton, triton.language as tl
+@triton.jit
+def rows(x, out, n, BLOCK: tl.constexpr):
+    first, i = tl.program_id(0) * n, tl.arange(0, BLOCK)
+    v = tl.load(x + first + i, i < n, -float("inf"))
+    e = tl.exp(v - tl.max(v))
+    tl.store(out + first + i, e / tl.sum(e), i < n)
+def fused_softmax(x):
+    out = torch.empty_like(x)
+    rows[(len(x),)](x, out, x.shape[1], BLOCK=triton.next_power_of_2(x.shape[1]))
+    return out""",
+        says="must not grow",
     ),
 ]

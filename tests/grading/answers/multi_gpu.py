@@ -101,4 +101,17 @@ ANSWERS = [
     ),
     valid("fast_schedule", "round the ring", {PARTNER: "(rank + distance) % ranks"}),
     valid("fast_schedule", "far partners first", {"return steps": "return steps[::-1]"}),
+    wrong(
+        "global_mean",
+        "keeps the call",
+        {"dist.all_reduce(totals)": "totals = dist.all_reduce(totals)"},
+        says="in place",
+    ),
+    wrong(
+        "global_mean",
+        "mean of nothing",
+        {"ck.vector_sum(shard).item()": "shard.mean().item() * len(shard)"},
+        says="empty shard",
+    ),
+    wrong("global_logsumexp", "no copy", {"mine.clone()": "mine"}, says=".clone()"),
 ]

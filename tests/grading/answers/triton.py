@@ -88,4 +88,25 @@ ANSWERS = [
         "compares with every bin",
         {COUNT: "tl.sum((tl.where(inside, values // 8, -1)[:, None] == tl.arange(0, 32)).to(tl.int32), 0)"},
     ),
+    wrong(
+        "triton_blend", "brackets", {"tl.load(a + offsets, mask=inside)": "a[offsets]"}, says="Use tl.load"
+    ),
+    wrong(
+        "triton_blend",
+        "assigns",
+        {"    tl.store(": "    out[offsets] = left\n    tl.store("},
+        says="Use tl.load",
+    ),
+    wrong("triton_max", "max of two", {"tl.maximum(best": "tl.max(best"}, says="use tl.maximum"),
+    wrong("triton_max", "no such axis", {"tl.max(best)": "tl.max(best, 1)"}, says="axis"),
+    wrong("triton_max", "a big number", {'[BLOCK], -float("inf")': "[BLOCK], -1e9"}, says="loses to any"),
+    wrong(
+        "count_dark",
+        "one configuration",
+        {RESET: "", "configs = [": "configs = [triton.Config({'BLOCK': 1024})]\nunused = ["},
+        says="both config",
+    ),
+    wrong(
+        "coarse_histogram", "idle programs", {STRIDE: "range(first * n, n, BLOCK)"}, says="most of the work"
+    ),
 ]
