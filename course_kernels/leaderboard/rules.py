@@ -110,7 +110,9 @@ def _check_header(upload: Upload, text: str) -> None:
     elif upload.board is None and not upload.faults:
         advice = why_ignored or "Make `#!POPCORN leaderboard NAME` the first line."
         names = ", ".join(boards.LEADERBOARDS)
-        upload.faults.append(f"No leaderboard is named. {advice} Or give --leaderboard: one of {names}.")
+        upload.faults.append(
+            f"No leaderboard is named. {advice} On the command line, --leaderboard can name one: {names}."
+        )
     if why_ignored and upload.board:
         upload.notes.append(why_ignored)
 

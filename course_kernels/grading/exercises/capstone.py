@@ -1,5 +1,6 @@
 """Lesson 12: the score, the rules for uploads, and an entry for each leaderboard."""
 
+import inspect
 import math
 import statistics
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from course_kernels.grading import CheckError, Custom, Function, Launcher, Mistake, rules
+from course_kernels.grading.exercise import student_code
 from course_kernels.leaderboard import boards, harness
 from course_kernels.leaderboard.errors import ExportError
 from course_kernels.leaderboard.exporting import render
@@ -16,6 +18,7 @@ from course_kernels.measure.race import poisoned_like
 from course_kernels.problems import ADD, HISTOGRAM, SUM
 
 Runs = list[tuple[float, float, float]]
+_TAIL = "The ragged end is left out: the last n % {} elements fill no whole chunk."
 
 
 @dataclass
@@ -23,6 +26,11 @@ class Entry(Launcher):
     """A launcher that must also make a submission that the server would take."""
 
     def verify(self, answer: Any) -> str:
+        # The server starts afresh too. Scratch memory that a faulty version left dirty must not fail its fix.
+        if inspect.isfunction(answer):
+            for used in inspect.getclosurevars(answer).globals.values():
+                if inspect.isroutine(getattr(used, "cache_clear", None)):
+                    used.cache_clear()
         summary = super().verify(answer)
         assert self.problem
         try:
@@ -45,7 +53,7 @@ def _fault_of_file(text: object) -> str | None:
         return "\n".join(["The server would refuse the upload.", *upload.faults])
     if upload.board is not board:
         return f"The header must name {board.name}."
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, student_code():  # an error quotes its line from the file
         path = Path(folder, "submission.py")
         path.write_bytes(upload.content)
         custom_kernel = harness.load(path, board, "mended_file")
@@ -94,7 +102,7 @@ EXERCISES = [
             rules.load_width(16),
             rules.store_width(16),
             rules.coalesced(),
-            rules.no_serial_loop(2000),
+            rules.elements_per_thread(256),
         ],
         beside="add/vector_loads",
     ),
@@ -102,13 +110,14 @@ EXERCISES = [
         "histogram_entry",
         "x, out",
         problem=HISTOGRAM,
-        sizes=(1, 15, 16, 1000, 30_087),
+        sizes=(1, 15, 16, 1000, 100_007),
         vary={"hot": (0.1, 0.9)},
         rules=[
             rules.load_width(16, "Load a uint4, and take its bytes apart."),
             rules.at_most("global_atomics", lambda n: n // 8, "Count in shared memory, in fewer blocks."),
-            rules.no_serial_loop(6000),
+            rules.elements_per_thread(64),
         ],
+        mistakes=[Mistake(_TAIL.format(16), gives=lambda x, n: HISTOGRAM.reference(x[: n - n % 16]))],
         gpu_size=HISTOGRAM.ranked_size,
         beside="histogram/replicated",
     ),
@@ -116,7 +125,7 @@ EXERCISES = [
         "sum_entry",
         "x, out",
         problem=SUM,
-        sizes=(1, 3, 4, 1023, 1025, 40_003),
+        sizes=(1, 3, 4, 1023, 1025, 400_003),
         rules=[
             rules.launches(1),
             rules.avoids(
@@ -124,8 +133,9 @@ EXERCISES = [
                 "It adds float32 values atomically, which is too inexact at the ranked size.",
             ),
             rules.load_width(16),
-            rules.no_serial_loop(4000, "Give a thread at most 256 elements."),
+            rules.elements_per_thread(256),
         ],
+        mistakes=[Mistake(_TAIL.format(4), gives=lambda x, n: SUM.reference(x[: n - n % 4]))],
         hints={"race": "A block needs a __threadfence() between adding its sum and taking its ticket."},
         gpu_size=SUM.ranked_size,
         beside="sum/single_launch",

@@ -48,7 +48,9 @@ EXERCISES = [
             )
         ],
         hints={
-            "race": "Only thread 0 has the result, and a TempStorage needs a barrier before it is reused."
+            "race": "Only thread 0 has the result, and a TempStorage needs a barrier before it is reused.",
+            "out-of-bounds": "Guard the load from x, and tell BlockReduce the block's real size, 128.",
+            "uninitialized": "BlockReduce must be told the block's real size, 128, and all 128 must call it.",
         },
     ),
     Cuda(
@@ -79,6 +81,10 @@ EXERCISES = [
                     lambda n, columns: 2 * n * columns // 8,
                     "Let neighbouring lanes read neighbouring columns.",
                 ),
+            ),
+            rules.when(
+                lambda columns: columns > 1,
+                rules.at_most("global_atomics", lambda n: 8 * n, "Combine a warp's values with shuffles."),
             ),
             rules.when(lambda columns: columns == 200, rules.no_serial_loop(lambda columns: 2 * columns)),
         ],

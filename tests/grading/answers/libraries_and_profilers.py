@@ -12,6 +12,8 @@ ANSWERS = [
     valid("useful_share", "cancelled", {"asked / fetched": "width / (sectors / requests)"}),
     wrong("spread_by_cub", "storage reused at once", {BARRIER: ""}, says="barrier before it is reused"),
     wrong("spread_by_cub", "zeros", {": -INFINITY": ": 0", ": INFINITY": ": 0"}, says="offer 0"),
+    wrong("spread_by_cub", "the lesson's size", {"float, 128": "float, 64"}, says="real size, 128"),
+    wrong("spread_by_cub", "the usual size", {"float, 128": "float, 256"}, says="real size, 128"),
     wrong("spread_by_cub", "all write", {"if (threadIdx.x == 0) ": ""}, says="Only thread 0"),
     wrong(
         "spread_by_cub",
@@ -42,6 +44,16 @@ __global__ void spread_by_cub(const float* x, float* out, int n) {  // no BlockR
         "a slice a lane",
         {ROW_LOOP: "for (int c = lane * 7; c < min(lane * 7 + 7, columns); c++)"},
         says="neighbouring columns",
+    ),
+    wrong(
+        "score_totals",
+        "an atomic a lane",
+        {
+            "offset = 16": "offset = 0",
+            "if (lane == 0) out[row] = sum;": "atomicAdd(out + row, sum);",
+            "new_empty": "new_zeros",
+        },
+        says="with shuffles",
     ),
     valid("score_totals", "butterfly", {"__shfl_down_sync": "__shfl_xor_sync", "lane == 0": "lane == 31"}),
 ]
