@@ -1,4 +1,4 @@
-"""The error of an export."""
+"""The errors of an export."""
 
 
 class ExportError(ValueError):
@@ -6,3 +6,10 @@ class ExportError(ValueError):
 
     def _render_traceback_(self) -> list[str]:
         return [f"ExportError: {self}"]
+
+
+class NameTakenError(FileExistsError):
+    """Everyone meets this on their second export, so a notebook shows it without the stack."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"FileExistsError: {self}"]

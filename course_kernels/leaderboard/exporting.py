@@ -21,7 +21,7 @@ from course_kernels.kernels import finished
 from course_kernels.kernels.ladders import FINISHED, Rung, rung
 from course_kernels.leaderboard import boards, cuda_text, letters, rules, scopes
 from course_kernels.leaderboard.bundle import Bundle, unwrapped
-from course_kernels.leaderboard.errors import ExportError
+from course_kernels.leaderboard.errors import ExportError, NameTakenError
 from course_kernels.leaderboard.verdict import FAILED, UNCHECKED
 
 ENTRY = "custom_kernel"
@@ -69,7 +69,7 @@ def export(
     if file.is_dir():
         file /= f"{board.name}.py"
     if file.suffix != ".py":
-        raise ValueError(f"A submission's name must end in .py, and {file} is not a folder either")
+        raise ExportError(f"A submission's name must end in .py, and {file} is not a folder either")
     function = _function_under(what)
     if file.exists() and function and file.resolve() == Path(function.__code__.co_filename).resolve():
         raise ExportError(f"{file} is the file that the launcher comes from: choose another name")
@@ -81,7 +81,7 @@ def _write(file: Path, content: bytes, overwrite: bool) -> None:
     if file.exists() and not overwrite:
         if file.read_bytes() == content:
             return
-        raise FileExistsError(
+        raise NameTakenError(
             f"{file} exists. Choose another name, or replace it with overwrite=True (--force)"
         )
     file = file.resolve()
@@ -105,7 +105,7 @@ def render(
     else:
         _require_launcher(what)
         if leaderboard is None:
-            raise ValueError(
+            raise ExportError(
                 'Say which problem it solves, as in ck.export(launch, "sum"): sum, add or histogram'
             )
         board, launcher, title = boards.find(leaderboard), what, "Exported"
@@ -164,6 +164,11 @@ def _entry(name: str, launcher: Callable[..., Any], board: boards.Leaderboard, b
         raise ExportError(f"{name} is also the name of a tensor in custom_kernel: rename the launcher")
     signature, function = inspect.signature(launcher), _function_under(launcher)
     assert function
+    if "out" in list(signature.parameters)[: len(inputs)]:
+        raise ExportError(
+            f"{board.name} passes ({', '.join(inputs)}, out), but {name} takes "
+            f"({', '.join(signature.parameters)}). Is it meant for another problem, or is the order wrong?"
+        )
     extra = list(signature.parameters.values())[len(inputs) :]
     required = [p.name for p in extra if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
     by_position = bool(required) and required[0].lower() not in _NOT_OUTPUTS

@@ -76,7 +76,7 @@ class Verdict:
         if self.score is None:
             return None
         rows = [[label, f"{time:.1f}", f"{self.score / time:.2f}x"] for label, time in self.times.items()]
-        return Table(f"Mean times on this machine's {self.gpu}", ["", "µs", "this file takes"], rows)
+        return Table(f"Mean times on the {self.gpu}", ["", "µs", "this file takes"], rows)
 
     def __str__(self) -> str:
         lines = [self._title()]

@@ -222,6 +222,7 @@ def test_unused_parts_of_headers_are_left_out():
         ("def launch(x, out, n): pass", r"takes \(x, out, n\)"),
         ("def launch(x, n): return x", r"takes \(x, n\)"),
         ("def launch(x): x.sum()", "neither takes `out` nor returns"),
+        ("def launch(out, x): out.copy_(x.sum())", r"passes \(x, out\), but launch takes \(out, x\)"),
         ("launch = lambda x: x.sum()", "lambda"),
         ("launch = total", "kernel alone"),
         ("exec('def launch(x, out): pass')", "cannot be found"),
