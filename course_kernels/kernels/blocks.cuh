@@ -13,9 +13,11 @@ struct alignas(16) Chunk {
 };
 
 // A load with the "last use" hint: the cache gives these bytes up first, and keeps its other contents.
-template <typename T>
+// Without HINT it is an ordinary load.
+template <bool HINT = true, typename T>
 __device__ Chunk<T> load_once(const Chunk<T>* address) {
-    uint4 bits = __ldlu(reinterpret_cast<const uint4*>(address));
+    auto words = reinterpret_cast<const uint4*>(address);
+    uint4 bits = HINT ? __ldlu(words) : __ldca(words);
     return reinterpret_cast<Chunk<T>&>(bits);
 }
 

@@ -13,6 +13,11 @@ def blocks_to_fill(x: torch.Tensor, threads: int, elements_per_thread: int = 1) 
     return min(resident, cdiv(x.numel(), threads * elements_per_thread))
 
 
+def load_hint_pays(size: int, device: int) -> bool:
+    """The hint saves writing the cache's contents back, a fixed gain, and costs about 3% of the bandwidth."""
+    return size <= 8 * properties(device).l2_bytes
+
+
 class Scratch:
     """Zeroed memory for a kernel that leaves it fit for its own next launch.
 

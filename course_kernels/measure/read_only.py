@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from course_kernels import runtime
+from course_kernels.kernels.launching import load_hint_pays
 
 BLOCK = 512
 IN_FLIGHT = 2  # loads a thread
@@ -27,4 +28,5 @@ def bind(x: torch.Tensor) -> Callable[[], None]:
     vectors = data.numel() // VECTOR_BYTES
     blocks = max(1, runtime.cdiv(vectors, BLOCK * IN_FLIGHT))
     sink = torch.zeros(1, dtype=torch.int32, device=x.device)
-    return functools.partial(module().read_only[blocks, BLOCK], data, vectors, _UNLIKELY, sink)
+    kernel = module().read_only.of(load_hint_pays(x.nbytes, x.get_device()))
+    return functools.partial(kernel[blocks, BLOCK], data, vectors, _UNLIKELY, sink)

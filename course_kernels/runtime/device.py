@@ -22,8 +22,8 @@ class Properties:
     peak_bandwidth: float  # bytes a second, from the memory's clock and bus width
 
 
-# Few SMs, so that a grid sized from them is quick to simulate and its loops still go round.
-SIMULATOR = Properties("CPU simulator", ARCHITECTURE, 4, 2048, 163 << 10, 0, 0, 0.0)
+# Few SMs and a tiny cache, so that inputs small enough to simulate still take a launcher's every path.
+SIMULATOR = Properties("CPU simulator", ARCHITECTURE, 4, 2048, 163 << 10, 64 << 10, 0, 0.0)
 
 
 def cdiv(a: int, b: int) -> int:

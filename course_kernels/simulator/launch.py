@@ -20,8 +20,8 @@ from .scheduler import Scheduler
 from .wave import Wave
 
 MAX_THREADS = 2**24
-MAX_ELEMENTS = 20_000_000
-MAX_BYTES = 2**28
+MAX_ELEMENTS = 12_000_000
+MAX_BYTES = 2**27
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 227 * 1024  # of a block on an H100
 _WAVE_LANES = 32768

@@ -29,9 +29,11 @@ struct alignas(16) Chunk {
 };
 
 // A load with the "last use" hint: the cache gives these bytes up first, and keeps its other contents.
-template <typename T>
+// Without HINT it is an ordinary load.
+template <bool HINT = true, typename T>
 __device__ Chunk<T> load_once(const Chunk<T>* address) {
-    uint4 bits = __ldlu(reinterpret_cast<const uint4*>(address));
+    auto words = reinterpret_cast<const uint4*>(address);
+    uint4 bits = HINT ? __ldlu(words) : __ldca(words);
     return reinterpret_cast<Chunk<T>&>(bits);
 }
 
@@ -78,6 +80,7 @@ struct Gate {
     }
 };
 
+template <bool HINT = true>
 __global__ void __launch_bounds__(THREADS)
 histogram_replicated(const unsigned char* x, unsigned long long* counts, long long n, Gate* gate) {
     // Lane k only touches copies[...][k], which lies in bank k: no data can make two lanes collide.
@@ -91,7 +94,7 @@ histogram_replicated(const unsigned char* x, unsigned long long* counts, long lo
     auto chunks = reinterpret_cast<const Chunk<unsigned>*>(input.chunks);   // as words: four bytes a register
     long long i = (long long)blockIdx.x * THREADS + threadIdx.x, stride = (long long)gridDim.x * THREADS;
     Chunk<unsigned> next;
-    if (i < input.count) next = load_once(chunks + i);
+    if (i < input.count) next = load_once<HINT>(chunks + i);
 
     bool gatekeeper = gridDim.x > 1 && threadIdx.x == THREADS - 1;
     unsigned long long ticket = 1, first_ticket = 0;
@@ -112,7 +115,7 @@ histogram_replicated(const unsigned char* x, unsigned long long* counts, long lo
 #pragma unroll 1
     for (; i < input.count; i += stride) {
         Chunk<unsigned> chunk = next;
-        if (i + stride < input.count) next = load_once(chunks + i + stride);
+        if (i + stride < input.count) next = load_once<HINT>(chunks + i + stride);
         for (unsigned word : chunk.items)
             for (int shift = 0; shift < 32; shift += 8) count(word >> shift & 255);
     }
@@ -297,12 +300,17 @@ class Scratch:
         self.on = functools.cache(lambda device: torch.zeros(size, dtype=torch.uint8, device="cuda"))
 
 
+properties = gpu_properties
+
+
+def load_hint_pays(size: int, device: int) -> bool:
+    """The hint saves writing the cache's contents back, a fixed gain, and costs about 3% of the bandwidth."""
+    return size <= 8 * properties(device).l2_bytes
+
+
 def cdiv(a: int, b: int) -> int:
     """a / b, rounded up: how many blocks of b cover a elements."""
     return -(-a // b)
-
-
-properties = gpu_properties
 
 
 # ---- The launcher ----
@@ -318,8 +326,9 @@ def plan(n: int, device: int) -> Launch:
     # A second block on each SM hides more waiting, but has its own counters to clear and to add up.
     blocks_per_sm = gpu.threads_per_sm // THREADS if rounds > 16 * gpu.sm_count else 1
     blocks = 1 if rounds <= 2 else min(rounds, blocks_per_sm * gpu.sm_count)
+    kernel = cuda.histogram_replicated.of(load_hint_pays(n, device))
     # A block counts in 32 bits, so it must see fewer than 2^32 bytes.
-    return cuda.histogram_replicated[max(blocks, cdiv(n, 2**31)), THREADS]
+    return kernel[max(blocks, cdiv(n, 2**31)), THREADS]
 
 
 def launch(x: torch.Tensor, out: torch.Tensor) -> None:

@@ -29,9 +29,11 @@ struct alignas(16) Chunk {
 };
 
 // A load with the "last use" hint: the cache gives these bytes up first, and keeps its other contents.
-template <typename T>
+// Without HINT it is an ordinary load.
+template <bool HINT = true, typename T>
 __device__ Chunk<T> load_once(const Chunk<T>* address) {
-    uint4 bits = __ldlu(reinterpret_cast<const uint4*>(address));
+    auto words = reinterpret_cast<const uint4*>(address);
+    uint4 bits = HINT ? __ldlu(words) : __ldca(words);
     return reinterpret_cast<Chunk<T>&>(bits);
 }
 
@@ -109,6 +111,7 @@ struct SumScratch {
 // One launch, with nothing to zero before it and nothing to convert after it. Every addition is
 // in double and in a fixed order, so the same input gives the same bits on every run.
 // The launch bounds allow 64 registers a thread; with fewer the compiler makes the loads take turns.
+template <bool HINT = true>
 __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 sum_single_launch(const float* x, float* out, long long n, SumScratch* scratch) {
     auto plus = [](double a, double b) { return a + b; };
@@ -121,7 +124,7 @@ sum_single_launch(const float* x, float* out, long long n, SumScratch* scratch) 
         Chunk<float> chunks[LOADS] = {};
         int left = min(input.count - i, (long long)THREADS * LOADS);
         for (int k = 0; k < LOADS; k++)
-            if (k * THREADS < left) chunks[k] = load_once(input.chunks + i + k * THREADS);
+            if (k * THREADS < left) chunks[k] = load_once<HINT>(input.chunks + i + k * THREADS);
         for (auto [v] : chunks) sum += ((double)v[0] + v[1]) + ((double)v[2] + v[3]);
     }
     if (blockIdx.x == 0 && threadIdx.x < input.ragged) sum += x[input.ragged_index(threadIdx.x)];
@@ -304,12 +307,17 @@ class Scratch:
         self.on = functools.cache(lambda device: torch.zeros(size, dtype=torch.uint8, device="cuda"))
 
 
+properties = gpu_properties
+
+
+def load_hint_pays(size: int, device: int) -> bool:
+    """The hint saves writing the cache's contents back, a fixed gain, and costs about 3% of the bandwidth."""
+    return size <= 8 * properties(device).l2_bytes
+
+
 def cdiv(a: int, b: int) -> int:
     """a / b, rounded up: how many blocks of b cover a elements."""
     return -(-a // b)
-
-
-properties = gpu_properties
 
 
 # ---- The launcher ----
@@ -326,7 +334,8 @@ cuda = CudaModule(CUDA_SOURCE, {"THREADS": THREADS, "LOADS": LOADS, "MAX_BLOCKS"
 def plan(n: int, device: int) -> Launch:
     tiles = cdiv(n, THREADS * LOADS * 4)
     tiles_per_block = cdiv(tiles, min(MAX_BLOCKS, BLOCKS_PER_SM * properties(device).sm_count))
-    return cuda.sum_single_launch[cdiv(tiles, tiles_per_block), THREADS]
+    kernel = cuda.sum_single_launch.of(load_hint_pays(4 * n, device))
+    return kernel[cdiv(tiles, tiles_per_block), THREADS]
 
 
 def launch(x: torch.Tensor, out: torch.Tensor) -> None:

@@ -45,7 +45,7 @@ def test_any_size_and_alignment(problem, name, device, n, shifts):
 
 @pytest.mark.parametrize(("problem", "name"), [("sum", "single_launch"), ("histogram", "replicated")])
 def test_finished_kernels_loop_when_the_grid_is_full(problem, name, device):
-    assert_right(problem, name, device, 2_500_001 if problem == "sum" else 400_001, (1, 1, 1))
+    assert_right(problem, name, device, 2_500_001 if problem == "sum" else 600_001, (1, 1, 1))
 
 
 @pytest.mark.parametrize("name", RUNG_NAMES["histogram"])
@@ -66,7 +66,8 @@ def test_adds_in_every_type(name, dtype, device):
 def test_compiles_for_every_architecture_without_warnings(problem, name, architecture):
     rung = ck.rung(problem, name)
     for kernel in rung.cuda.kernels.values():
-        for instance in [kernel] if kernel.symbol else map(kernel.of, rung.dtypes):
+        choices = rung.dtypes if problem == "add" else (True, False)
+        for instance in [kernel] if kernel.symbol else map(kernel.of, choices):
             build = instance.module.build(f"sm_{architecture}")
             assert instance.symbol.encode() in build.cubin
             assert build.warnings == ()

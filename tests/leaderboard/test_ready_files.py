@@ -26,10 +26,17 @@ def test_ready_file_is_right(board, assert_solves):
     assert_solves(READY / f"{board.name}.py", board.name)
 
 
+INSTANCES = {
+    "sum": "sum_single_launch<true>",
+    "add": "add_vector_loads<__half>",
+    "histogram": "histogram_replicated<true>",
+}
+
+
 @each_board
 def test_ready_file_builds_for_each_of_the_four_gpus(board):
     module = harness.run_file(READY / f"{board.name}.py", "ready")
-    instance = "add_vector_loads<__half>" if board.problem.name == "add" else ""
+    instance = INSTANCES[board.problem.name]
     for architecture in (80, 89, 90, 100):
         cubin, symbols = module.compile_cuda(module.cuda._source, architecture, instance)
         assert cubin.startswith(b"\x7fELF") and symbols

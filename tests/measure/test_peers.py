@@ -17,8 +17,10 @@ def test_the_floor_reads_every_aligned_vector_once(shift, vectors):
     assert report.counters.global_load_sectors == pytest.approx(vectors / 2, rel=0.07 * shift, abs=1)
 
 
-def test_the_floors_loads_survive_the_compiler():
-    assert len(re.findall(r"LDG\S*\.128", read_only.module().sass(90))) == read_only.IN_FLIGHT
+@pytest.mark.parametrize("hint", [True, False])
+def test_the_floors_loads_survive_the_compiler(hint):
+    code = read_only.module().read_only.of(hint).module.sass(90)
+    assert len(re.findall(r"LDG\S*\.128", code)) == read_only.IN_FLIGHT
 
 
 @pytest.fixture

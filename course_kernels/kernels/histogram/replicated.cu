@@ -22,6 +22,7 @@ struct Gate {
     }
 };
 
+template <bool HINT = true>
 __global__ void __launch_bounds__(THREADS)
 histogram_replicated(const unsigned char* x, unsigned long long* counts, long long n, Gate* gate) {
     // Lane k only touches copies[...][k], which lies in bank k: no data can make two lanes collide.
@@ -35,7 +36,7 @@ histogram_replicated(const unsigned char* x, unsigned long long* counts, long lo
     auto chunks = reinterpret_cast<const Chunk<unsigned>*>(input.chunks);   // as words: four bytes a register
     long long i = (long long)blockIdx.x * THREADS + threadIdx.x, stride = (long long)gridDim.x * THREADS;
     Chunk<unsigned> next;
-    if (i < input.count) next = load_once(chunks + i);
+    if (i < input.count) next = load_once<HINT>(chunks + i);
 
     bool gatekeeper = gridDim.x > 1 && threadIdx.x == THREADS - 1;
     unsigned long long ticket = 1, first_ticket = 0;
@@ -56,7 +57,7 @@ histogram_replicated(const unsigned char* x, unsigned long long* counts, long lo
 #pragma unroll 1
     for (; i < input.count; i += stride) {
         Chunk<unsigned> chunk = next;
-        if (i + stride < input.count) next = load_once(chunks + i + stride);
+        if (i + stride < input.count) next = load_once<HINT>(chunks + i + stride);
         for (unsigned word : chunk.items)
             for (int shift = 0; shift < 32; shift += 8) count(word >> shift & 255);
     }

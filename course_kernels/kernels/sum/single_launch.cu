@@ -11,6 +11,7 @@ struct SumScratch {
 // One launch, with nothing to zero before it and nothing to convert after it. Every addition is
 // in double and in a fixed order, so the same input gives the same bits on every run.
 // The launch bounds allow 64 registers a thread; with fewer the compiler makes the loads take turns.
+template <bool HINT = true>
 __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 sum_single_launch(const float* x, float* out, long long n, SumScratch* scratch) {
     auto plus = [](double a, double b) { return a + b; };
@@ -23,7 +24,7 @@ sum_single_launch(const float* x, float* out, long long n, SumScratch* scratch) 
         Chunk<float> chunks[LOADS] = {};
         int left = min(input.count - i, (long long)THREADS * LOADS);
         for (int k = 0; k < LOADS; k++)
-            if (k * THREADS < left) chunks[k] = load_once(input.chunks + i + k * THREADS);
+            if (k * THREADS < left) chunks[k] = load_once<HINT>(input.chunks + i + k * THREADS);
         for (auto [v] : chunks) sum += ((double)v[0] + v[1]) + ((double)v[2] + v[3]);
     }
     if (blockIdx.x == 0 && threadIdx.x < input.ragged) sum += x[input.ragged_index(threadIdx.x)];

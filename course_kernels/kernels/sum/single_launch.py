@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from course_kernels.kernels.launching import Scratch
+from course_kernels.kernels.launching import Scratch, load_hint_pays
 from course_kernels.kernels.sources import cuda_beside
 from course_kernels.runtime import Launch, cdiv, properties
 
@@ -20,7 +20,8 @@ scratch = Scratch(8 * MAX_BLOCKS + 8)
 def plan(n: int, device: int) -> Launch:
     tiles = cdiv(n, THREADS * LOADS * 4)
     tiles_per_block = cdiv(tiles, min(MAX_BLOCKS, BLOCKS_PER_SM * properties(device).sm_count))
-    return cuda.sum_single_launch[cdiv(tiles, tiles_per_block), THREADS]
+    kernel = cuda.sum_single_launch.of(load_hint_pays(4 * n, device))
+    return kernel[cdiv(tiles, tiles_per_block), THREADS]
 
 
 def launch(x: torch.Tensor, out: torch.Tensor) -> None:
