@@ -62,7 +62,7 @@ def _clearer_message(error: CompilationError) -> str | None:
             )
         case ast.Call(func=ast.Attribute(attr="max" | "min" as name), args=[_, ast.Name() | ast.Call()]):
             return (
-                f"{_root_message(error)}\ntl.{name} reduces one tile, and its second argument is an axis. "
+                f"tl.{name} reduces one tile, and its second argument is an axis. "
                 f"To compare two values, use tl.{name}imum."
             )
     return None if error.error_message else _root_message(error)
