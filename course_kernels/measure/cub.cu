@@ -19,9 +19,21 @@ EXPORT int sum_float(void* scratch, size_t* scratch_bytes, const float* x, float
     return cub::DeviceReduce::Sum(scratch, *scratch_bytes, x, out, n, stream);
 }
 
+// DeviceTransform sizes its tiles on its first call and keeps them. After a small first call, as in a
+// sweep, it would be 2% slower on large inputs for good.
+static cudaError_t prime_transform() {
+    constexpr long long N = 1 << 20;
+    __half* data;
+    if (cudaError_t error = cudaMalloc(&data, N * sizeof(__half))) return error;
+    const __half* input = data;
+    cub::DeviceTransform::Transform(cuda::std::make_tuple(input, input), data, N, cuda::std::plus<__half>{});
+    return cudaFree(data);
+}
+
 EXPORT int add_half(void* scratch, size_t* scratch_bytes, const __half* a, const __half* b, __half* out,
                     long long n, cudaStream_t stream) {
-    // CUB's best on an H100: wrapping the operator in proclaim_copyable_arguments makes it 2% slower.
+    static const cudaError_t primed = prime_transform();
+    if (primed != cudaSuccess) return primed;
     return cub::DeviceTransform::Transform(scratch, *scratch_bytes, cuda::std::make_tuple(a, b), out, n,
                                            cuda::std::plus<__half>{}, stream);
 }
