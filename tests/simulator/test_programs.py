@@ -147,7 +147,7 @@ def test_printf():
 
 def test_a_failed_assert_names_its_line_and_thread():
     with pytest.raises(ck.KernelError, match=r"line 2: assert\(threadIdx.x < 5\) failed in thread 5"):
-        ck.compile("__global__ void k() {\n assert(threadIdx.x < 5); }").k[1, 8]()
+        ck.compile("__global__ void k(float* x) {\n assert(threadIdx.x < 5); }").k[1, 8](torch.ones(1))
 
 
 @pytest.mark.parametrize(
