@@ -29,6 +29,7 @@ def install() -> None:
 
     create_binder = JITFunction.create_binder
 
+    @functools.wraps(create_binder)  # torch.compile pickles the method by its name
     def create_binder_with_note(kernel: JITFunction) -> Any:
         # Triton calls this once for each kernel and GPU, so later launches pay nothing for it.
         major, minor = torch.cuda.get_device_capability()

@@ -327,3 +327,8 @@ def test_a_launch_goes_to_its_tensors_gpu():
     out = torch.zeros((), device="cuda:1")
     atomic_sum[(1,)](torch.ones(8, device="cuda:1"), out, 8, BLOCK=8)
     assert out == 8
+
+
+def test_torch_compile_can_find_the_patched_method_again_by_its_name():
+    method = triton.JITFunction.create_binder
+    assert getattr(triton.JITFunction, method.__name__) is method
