@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from course_kernels.runtime import driver
+
 
 class Pointer(NamedTuple):
     """Stands in for a tensor. An algorithm keeps its last arguments, and would keep their memory in use."""
@@ -25,8 +27,7 @@ class Stream(NamedTuple):
 
 
 def current_stream(device: torch.device) -> Stream:
-    # torch.cuda.current_stream() gives the same stream, in about the time that a whole launch takes.
-    return Stream(torch._C._cuda_getCurrentRawStream(device.index))
+    return Stream(driver.current_stream(device.index))
 
 
 def built_once(build: Callable[..., Any]) -> Callable[..., Any]:
