@@ -19,6 +19,7 @@ from course_kernels.plots.selection import Line
 from course_kernels.plots.shared_flow import shared_flow
 from course_kernels.plots.shuffle_flow import shuffle_flow
 from course_kernels.plots.steps import Flow, Row
+from course_kernels.runtime import cdiv
 from course_kernels.simulator import Report
 
 _MAX_LABELLED_COLUMNS = 72
@@ -118,7 +119,7 @@ def _draw_arrows(canvas: Canvas, row: Row, top: float, bottom: float, width: flo
         )
     targets = sorted({target for _, target in row.arrows})
     is_crowded = columns > _MAX_LABELLED_COLUMNS
-    kept = set(targets[:: -(-len(targets) // 16)] if is_crowded and targets else targets)
+    kept = set(targets[:: cdiv(len(targets), 16)] if is_crowded and targets else targets)
     for source, target in sorted(row.arrows, key=lambda arrow: (arrow[1] in row.written, arrow)):
         start, end = (LEFT + (source + 0.5) * width, top), (LEFT + (target + 0.5) * width, bottom)
         if target not in row.written:

@@ -8,6 +8,7 @@ import numpy as np
 from course_kernels.plots import selection, style
 from course_kernels.plots.canvas import ACTIVE, IDLE, LEFT, RIGHT, WARP, WASTED, sheet
 from course_kernels.plots.selection import Line
+from course_kernels.runtime import cdiv
 from course_kernels.simulator import Report
 from course_kernels.simulator.listing import count, figure_text
 
@@ -45,7 +46,7 @@ def draw_lanes(report: Report, line: Line = None, *, block: int | None = None) -
         else f"{figure_text(working / runs)} of 32 lanes active on average"
     )
     with sheet(report, title, f"block {block}", number) as canvas:
-        all_warps = -(-size // WARP)
+        all_warps = cdiv(size, WARP)
         first = max(0, min(min(int(threads[0]) for threads in rows) // WARP, all_warps - _MAX_WARPS))
         warps = range(first, min(first + _MAX_WARPS, all_warps))
         pitch = (RIGHT - _TALLY_WIDTH - LEFT + _WARP_GAP) / len(warps)

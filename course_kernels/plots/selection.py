@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from course_kernels.plots.canvas import WARP
+from course_kernels.runtime import cdiv
 from course_kernels.simulator import Event, Report
 from course_kernels.simulator.events import RECORDED_BLOCKS
 from course_kernels.simulator.listing import count, is_triton
@@ -51,7 +52,7 @@ def check(report: Report, block: int | None = None, warp: int | None = None) -> 
     if block is not None:
         check_index("block", block, min(prod(report.grid), RECORDED_BLOCKS), "the log holds")
     if warp is not None:
-        check_index("warp", warp, -(-prod(report.block) // WARP), "a block has")
+        check_index("warp", warp, cdiv(prod(report.block), WARP), "a block has")
 
 
 def check_index(noun: str, index: int, size: int, owner: str) -> None:
