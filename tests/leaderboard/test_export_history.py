@@ -155,3 +155,28 @@ def test_an_entry_with_cpu_scratch_from_another_cell_fails(notebook):
     entry = ADD_ENTRY.replace("out, len(a)", "out, len(a), scratch")
     with pytest.raises(CheckError, match=r"(?s)`scratch` is on the CPU.*line 2:\n +scratch = "):
         notebook(kernel, "BLOCK = 256\nscratch = torch.zeros(1).int()", entry, CHECK)
+
+
+def test_included_cells_travel_as_the_kernel_had_them(notebook, assert_solves):
+    numbers = """%%cuda numbers
+template <typename T> __device__ T kept(T x) { return fminf(x, FLT_MAX); }
+__device__ float unused(float x) { return x; }"""
+    steps = """%%cuda steps
+#include "numbers"
+template <typename T> __device__ void add(double* total, T x) { atomicAdd(total, (double)kept(x)); }"""
+    kernel = """%%cuda
+#include "cstdint"
+#include "steps"
+template <typename T> __global__ void add_all(const T* x, double* total, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) add(total, x[i]);
+}"""
+    launcher = """def launch(x):
+    total = x.new_zeros((), dtype=torch.float64)
+    add_all[ck.cdiv(len(x), 256), 256](x, total, len(x))
+    return total"""
+    names = notebook(numbers, steps, kernel, launcher, numbers.replace("FLT_MAX", "0"), "steps = 3")
+    path = ck.export(names["launch"], "sum")
+    assert_solves(path, "sum")
+    text = Path(path).read_text(encoding="utf-8")
+    assert text.count("T kept(") == 1 and "unused" not in text

@@ -131,7 +131,8 @@ gpu.find, machine.this_machine = lambda: True, lambda: machine.Machine("Pretend 
 triton.JITFunction.run = cpp_extension.load_inline = lambda *args, **options: None
 """
 TAKING_PART = [
-    "%%cuda\n__global__ void fill(float* x) { *x = 1; }",
+    "%%cuda numbers\n__device__ float nought() { return 0; }",
+    '%%cuda\n#include "numbers"\n__global__ void fill(float* x) { *x = 1; x[0] += nought(); }',
     "def launcher(x):\n    fill[1, 1](x)",
     "@triton.jit\ndef helper(x):\n    return x",
     "@triton.jit\ndef tiles(x):\n    helper(x)",

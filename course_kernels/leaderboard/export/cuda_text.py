@@ -29,7 +29,7 @@ def usual_declarations(module: Module, dtypes: set[torch.dtype]) -> dict[str, st
     """By name, what our compiler puts in front of the source. `dtypes` may become a template's arguments."""
     needed = set(module.build().prelude)
     if module.is_students and "template" in _words(module.source):  # only an instance shows what it needs
-        code = without_comments(module.source)
+        code = without_comments("\n".join([*module.headers.values(), module.source]))
         own = {*map(text_of, declared_in(PARSER.parse(code.encode()).root_node))}
         own.update(re.findall(r"(?:#\s*define|using|struct)\s+(\w+)", code))
         used = {*re.findall(r"\w+(?:::\w+)?", code), *map(cpp_type, dtypes)} - own

@@ -38,6 +38,7 @@ class Document:
         }
         self._sources: list[str] = []
         self._compiled: list[Module] = []  # by the student's own calls of ck.compile
+        self._cells: dict[str, object] = {}  # what the %%cuda cells that are translated so far define
         for history in selection.in_order():
             fresh = replay(history, selection.of(history), selection.names[history], self._compiled)
         if not start.is_ours and not any(_OWN_LAUNCHES.search(each.text) for _, each in chosen):
@@ -90,7 +91,9 @@ class Document:
             members = self._selection.replacements.pop(name, {"": name})  # once, for all who import it
             texts = _assignment(name, members) if members.get("") != name else []
         elif statement.cuda_cell:
-            kernels = self._kernels(compile_cell(*statement.cuda_cell)[0], [])
+            module, names = compile_cell(*statement.cuda_cell, self._cells)
+            self._cells |= names
+            kernels = self._kernels(module, []) if module.kernels else {}
             texts = [f"{name} = {kernel}" for name, kernel in kernels.items()]
             if (module_name := statement.cuda_cell[0]) in self._words:
                 texts += _assignment(module_name, {name: name for name in kernels})

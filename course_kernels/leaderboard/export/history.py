@@ -16,6 +16,7 @@ from typing import Any
 from course_kernels.leaderboard.export.errors import ExportError
 from course_kernels.runtime import cells
 from course_kernels.runtime.cuda import signature
+from course_kernels.runtime.cuda.includes import included_names
 
 _CHANGING_METHOD = re.compile(
     r"append|extend|insert|add|update|setdefault|pop|remove|clear|sort|reverse|\w*[a-z]_"
@@ -45,10 +46,12 @@ class Statement:
             isinstance(part, ast.If | ast.Try | ast.While) for part in ast.walk(node)
         )
         self.cuda_cell: tuple[str, str] | None = None  # what follows %%cuda on its line, and below it
+        self.includes: list[str] = []  # the names in such a cell that may be those of others
         match node:
             case ast.Expr(ast.Call(ast.Attribute(attr="run_cell_magic"), [ast.Constant("cuda"), line, cell])):
                 self.cuda_cell = ast.literal_eval(line).strip(), ast.literal_eval(cell)
                 self.sets, self.reads = {self.cuda_cell[0], *signature.declarations(self.cuda_cell[1])}, set()
+                self.includes = included_names(self.cuda_cell[1])
 
     def _note_names(self, code: CodeType, runs_now: bool) -> None:
         """Bytecode has the names in the order of running, with Python's rules of scope already applied."""

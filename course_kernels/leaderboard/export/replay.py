@@ -58,7 +58,7 @@ def run(statement: Statement, namespace: dict[str, Any], compiled: list[Module])
     linecache.cache[filename] = len(text), None, text.splitlines(True), filename
     try:
         if statement.cuda_cell:
-            return namespace.update(compile_cell(*statement.cuda_cell)[1])
+            return namespace.update(compile_cell(*statement.cuda_cell, namespace)[1])
         with watching_modules(compiled):
             exec(compile(text, filename, "exec", statement.flags, dont_inherit=True), namespace)
     except WrongDevice as error:

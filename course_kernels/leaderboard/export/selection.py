@@ -92,6 +92,9 @@ class Selection:
         for name in sorted(statement.reads_when_called):
             for moment in moments:
                 self._need(history, name, moment, moment, statement)
+        for name in statement.includes:
+            if any(history.statements[maker].cuda_cell for maker in history.makers(name, index)):
+                self._need(history, name, index, index, statement)
 
     def _import(self, history: History, statement: Statement, name: str, user: Statement) -> None:
         node = statement.node

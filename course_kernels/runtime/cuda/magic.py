@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from course_kernels.display.notebook import kernel_shell, remark
@@ -17,10 +17,16 @@ _DIRECTIVE = re.compile(r"\s*#(include|define|undef|pragma|if|ifn?def|else|elif|
 _CRASH = re.compile(r"CUDA error: .*(illegal|misaligned|launch failure|device-side assert)")
 
 
-def compile_cell(line: str, cell: str) -> tuple["Module", dict[str, object]]:
-    """Compile a `%%cuda [module_name]` cell; also returns the names that it defines."""
+def compile_cell(
+    line: str, cell: str, earlier: Mapping[str, object] | None = None
+) -> tuple["Module", dict[str, object]]:
+    """Compile a `%%cuda [module_name]` cell; also returns the names that it defines.
+
+    It can include the named cells among `earlier`.
+    """
     from course_kernels.runtime.cuda import nvrtc
     from course_kernels.runtime.cuda.code import Code
+    from course_kernels.runtime.cuda.includes import included_cells
     from course_kernels.runtime.cuda.module import students_module
     from course_kernels.runtime.device import device_index
 
@@ -28,10 +34,12 @@ def compile_cell(line: str, cell: str) -> tuple["Module", dict[str, object]]:
     if module_name and not module_name.isidentifier():
         raise ValueError(f"Write %%cuda, or %%cuda NAME to name the module; {module_name!r} is not a name")
     source = "\n" + cell  # the %%cuda line is the cell's line 1
+    headers = included_cells(source, earlier or {})
     if device_index() >= 0:  # the cell builds for the GPU, and a check or a trace will need the simulator too
-        whole = Code(source)
-        nvrtc.build_ahead(whole.source, whole.simulated_target)
-    module = students_module(source)
+        whole = Code(source, headers=headers)
+        nvrtc.build_ahead(whole.source, whole.simulated_target, tuple(headers.items()))
+    module = students_module(source, headers=headers)
+    module.cell_name = module_name
     names: dict[str, object] = {module_name: module} if module_name else {}
     return module, names | module.kernels
 
@@ -47,14 +55,27 @@ def with_magic_first(lines: list[str]) -> list[str]:
     return lines
 
 
-def _tell_about(module: "Module") -> None:
+def _summary(module: "Module") -> str:
+    if module.kernels:
+        return f"Defined {', '.join(module.kernels)}."
+    if module.cell_name:
+        return f'This cell defines no kernel. Later cells can #include "{module.cell_name}".'
+    return "This cell defines no kernel."
+
+
+def _tell_about(module: "Module", defined: Mapping[str, object]) -> None:
     from course_kernels.runtime.cuda.cpp.silent_slips import silent_slips
+    from course_kernels.runtime.cuda.includes import outdated_by
     from course_kernels.runtime.cuda.module import tell_left_out
 
     for warning in [*module.build().warnings, *silent_slips(module.source)]:
         print(f"warning, {warning}", file=sys.stderr)
+    if outdated := ", ".join(outdated_by(module, defined)):
+        print(
+            f"These still include the old {module.cell_name}: {outdated}. Run their cells.", file=sys.stderr
+        )
     if kernel_shell():  # a terminal or a grader has no use for it
-        remark(f"Defined {', '.join(module.kernels)}." if module.kernels else "This cell defines no kernel.")
+        remark(_summary(module))
     tell_left_out(module)
 
 
@@ -97,10 +118,10 @@ def load_ipython_extension(shell: Any) -> None:
         # If this edit renames a kernel or does not compile, a later cell must not go on running the old one.
         forget([name for name, (_, maker) in defined.items() if running and maker == running])
         forget([line.strip(), *re.findall(r"\bvoid\s+(?:__\w+\(.*?\)\s*)?(\w+)", cell)])
-        module, names = compile_cell(line, cell)
+        module, names = compile_cell(line, cell, shell.user_ns)
         shell.user_ns.update(names)
         defined.update({name: (value, running) for name, value in names.items()})
-        _tell_about(module)
+        _tell_about(module, {name: shell.user_ns.get(name) for name in defined})
 
     def advise_restart(result: Any) -> None:
         if result is not None and _CRASH.search(str(result.error_in_exec)):

@@ -17,6 +17,7 @@ _ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 
 class Module(Code):
     host_code: HostCode | None = None  # what was left out of the text that the student gave
+    cell_name = ""  # what followed %%cuda
 
     @functools.cached_property
     def kernels(self) -> dict[str, Kernel]:

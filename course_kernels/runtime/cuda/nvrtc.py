@@ -1,6 +1,7 @@
 """CUDA C++ to PTX and machine code, in memory. It needs neither nvcc nor a driver."""
 
 import functools
+import hashlib
 import re
 import tempfile
 from collections.abc import Sequence
@@ -106,13 +107,15 @@ def _request(
     text = front + "#line 1\n" * bool(front) + _C_LINKAGE.sub(r'extern\1"C++"', source)
     if expects_edits and version() >= _PRECOMPILES_FROM and _SLOW_HEADERS.search(text):
         options += ["--pch", f"--pch-dir={_precompiled_headers(process).name}", "--pch-messages=false"]
+        if headers:  # NVRTC would reuse what it precompiled from their old text, unless an option differs
+            options.append(f"-DCOURSE_KERNELS_HEADERS_{hashlib.sha256(repr(headers).encode()).hexdigest()}")
     return SOURCE_NAME, text, STANDARD_HEADERS | dict(headers), options, expressions
 
 
-def build_ahead(source: str, target: str) -> None:
-    """If the source has slow headers, start on `build(source, target)` in a second process."""
+def build_ahead(source: str, target: str, headers: Pairs = ()) -> None:
+    """If the source has slow headers, start on its `build` in a second process."""
     if _SLOW_HEADERS.search(source):
-        job = (source, target, (), (), ())
+        job = (source, target, (), headers, ())
         _ahead[job] = nvrtc_aside.call(_request("second", *job))
 
 

@@ -58,6 +58,8 @@ class HostCode:
         own = [piece.header for piece in self.headers if re.search(r'"|<helper_', text_of(piece.node))]
         if not own or not re.search("is undefined|is not a template", message):
             return message
+        if cell := next((name for name in own if name and name.isidentifier()), None):
+            return f"{message}\n{cell} is not here. In a notebook, first run the cell `%%cuda {cell}`."
         return (
             f"{message}\nThese headers are not here: {', '.join(own)}. Paste what is needed from them, "
             "or pass their text: ck.compile(source, headers={name: text})."
