@@ -29,7 +29,7 @@ from course_kernels.runtime.cuda.code import Code
 PACKAGE = Path(__file__).parents[1]
 _KERNELS = "course_kernels.kernels."
 _REMARKS = (Comment.Single, Comment.Multiline)  # not Comment.Preproc: that is #define
-_DEFINED = re.compile(r"\b(?:def|void|struct) (?!__)(\w+)")
+_DEFINED = re.compile(r"(?:\b(?:def|void|struct)|%%cuda) (?!__)(\w+)")
 _CELL = "cell with "
 _active: list["Watch"] = []
 

@@ -151,3 +151,12 @@ def test_an_experiment_names_the_cells_that_took_part(tmp_path):
     sources = sources_of(tmp_path / "lesson/recordings/trial.json")
     assert set(sources) == set(map(provenance.cell_digest, TAKING_PART))
     assert edited(sources, [cell.replace("= 1;", "= 3;") for cell in TAKING_PART]) == ["cell with fill"]
+
+
+def test_an_edit_to_an_included_cell_is_noticed(monkeypatch):
+    history = TAKING_PART[:2]
+    sources = {provenance.cell_digest(cell): "cell with a name" for cell in history}
+    monkeypatch.setattr(provenance, "_history", lambda: history)
+    assert not provenance.may_be_edited(sources)
+    history += [history[0].replace("return 0", "return 1"), history[1]]
+    assert provenance.may_be_edited(sources)

@@ -13,6 +13,7 @@ from fake_gpu import fake_gpu  # noqa: F401
 
 import course_kernels as ck
 from course_kernels.runtime import Launch, Module
+from course_kernels.runtime.cuda.magic import compile_cell
 from course_kernels.runtime.guard import sentry
 from course_kernels.runtime.guard.switch import state
 from course_kernels.runtime.triton import backend, guarded
@@ -193,3 +194,11 @@ def test_triton_may_follow_stored_pointers_and_read_around_a_view():
     assert reaches_gpu(fill_through_table, (1,), torch.tensor([x.data_ptr()]))
     assert reaches_gpu(copy_previous, (1,), x[1:], torch.zeros(1))
     assert not x.any()
+
+
+def test_a_fault_in_an_included_cell_is_refused_at_the_line_that_calls(gpu):
+    _, names = compile_cell("steps", "__device__ void put(float* x) { x[threadIdx.x] = 1; }")
+    module, _ = compile_cell("", '#include "steps"\n__global__ void k(float* x) {\n    put(x);\n}', names)
+    with pytest.raises(ck.KernelError, match="line 4"):
+        module.k[1, 8](torch.zeros(4))
+    assert gpu.launches == 0

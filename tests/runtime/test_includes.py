@@ -57,13 +57,11 @@ def test_errors_have_the_lines_of_their_own_cell(run):
     assert raised.value.line == 4
 
 
-def test_the_simulator_and_the_guard_name_the_line_that_calls(run):
+def test_the_simulator_names_the_line_that_calls(run):
     steps = "%%cuda steps\n\n\n\n\n__device__ int step(int& x) { return (&x)[1]; }"
     launch = run(steps, KERNEL)["k"][1, 1]
     (finding,) = ck.trace(launch, torch.zeros(1, dtype=torch.int32)).findings
     assert (finding.kind, finding.line) == ("out-of-bounds", 4)
-    with pytest.raises(ck.KernelError, match="line 4"), ck.guard(True):
-        launch(torch.zeros(1, dtype=torch.int32, device=ck.device()))
 
 
 @pytest.mark.parametrize(
