@@ -122,7 +122,7 @@ def test_a_volatile_tree_is_told_to_read_synchronize_and_write(between):
         float v = s[t] + s[t + 16]; {between} s[t] = v;  // <-
     }}"""
     message = only_finding(trace(source, 1, 32, torch.ones(32)), "race").message
-    assert "Read into a variable, synchronize with __syncwarp(), then write" in message
+    assert "read into a variable, synchronize with __syncwarp(), then write" in message
     assert "atomically" not in message
 
 

@@ -78,9 +78,9 @@ def _with_a_barrier(race: Race) -> str:
         cause = "Volatile makes no thread wait for another. "
     if race.verbs == {READS, WRITES} and (race.is_one_line or race.is_volatile):
         return (
-            f"{cause}Read into a variable, synchronize with {barrier}, then write, and synchronize again "
-            "before the next read. If no thread reads what another writes in the same step, the barrier "
-            "after each step is enough."
+            f"{cause}Each step needs a barrier after it. If one thread reads what another writes in the same "
+            f"step, that is not enough: read into a variable, synchronize with {barrier}, then write, and "
+            "synchronize again before the next read."
         )
     if race.distance == IN_WARP:
         return f"{cause}Put a __syncwarp() or __syncthreads() between the two."
