@@ -9,22 +9,25 @@ from itertools import groupby
 QUIET = "color:#858585"
 # As wide and as small as a cell's own code, and a line that is still too long breaks between words.
 _LIKE_A_CELL = "margin:0;font-size:13px;word-break:normal"
+_BAR = "margin:12px 0 6px;padding:3px 6px;border-top:2px solid #858585;background-color:rgba(133,133,133,.15)"
 
 
 @dataclass(frozen=True, repr=False)
 class Source:
-    """Source text that a notebook shows highlighted."""
+    """Source text that a notebook shows highlighted. A `title` stands in a bar above it."""
 
     text: str
     language: str = "cuda"
+    title: str = ""
 
     def __repr__(self) -> str:
-        return self.text
+        return f"--- {self.title} ---\n{self.text}" if self.title else self.text
 
     def _repr_html_(self) -> str:
         lines = highlighted(self.text.strip("\n"), self.language)
         code = "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ")
-        return f'<pre style="{_LIKE_A_CELL}">{code}</pre>'
+        bar = f'<div style="{_BAR}"><b>{as_html_text(self.title)}</b></div>' if self.title else ""
+        return f'{bar}<pre style="{_LIKE_A_CELL}">{code}</pre>'
 
 
 def highlighted(source: str, language: str) -> list[str]:
