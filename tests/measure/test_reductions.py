@@ -82,6 +82,15 @@ def test_the_heat_map_prints_each_value(against, texts):
     } == texts
 
 
+def test_the_heat_map_draws_the_part_that_is_asked_for():
+    results = ck.sweep_reduce(recorded=True)
+    panels = ck.plot_reduce(results, ops=["sum", "var"], widths=[8, 33, 1024], dim=0).figure.axes
+    assert [len(axes.texts) for axes in panels] == [6, 6]
+    assert all("dim=0" in axes.get_title("left") for axes in panels)
+    with pytest.raises(ValueError, match=r"no width 9\. They have: .*1024"):
+        ck.plot_reduce(results, widths=[9])
+
+
 def test_the_whole_heat_map_fits_a_notebook_at_its_own_size():
     assert ck.plot_reduce(ck.sweep_reduce(recorded=True)).figure.get_figwidth() <= 9.3
 

@@ -35,3 +35,17 @@ def test_a_row_with_no_time_is_passed_over():
     table = ck.speedups("sum", "atomic", also={"mine": lambda x: x.sum(), "again": "atomic"})
     assert [row[-2:] for row in table.rows[1:]] == [["-", "-"], ["1.00×", "1.00×"]]
     assert any("mine could not be timed" in note for note in table.notes)
+
+
+def test_an_added_row_says_its_idea():
+    def mine(x):
+        """Torch does it all.
+
+        And more.
+        """
+        return x.sum()
+
+    atomic = ck.rung("sum", "atomic")
+    also = {"mine": mine, "by name": "atomic", "as a rung": atomic, "unexplained": lambda x: x.sum()}
+    ideas = [row[1] for row in ck.speedups("sum", "atomic", also=also).rows[1:]]
+    assert ideas == ["Torch does it all.", atomic.idea, atomic.idea, "-"]

@@ -30,3 +30,5 @@ def test_it_checks_times_and_draws_both_passes(fake_gpu, monkeypatch):  # noqa: 
     assert [axes.get_title("left") for axes in panels] == list(rows.PASSES)
     (line,) = [line for line in panels[0].lines if line.get_label() == COMPILED]
     assert line.get_xydata().tolist() == [[8, 50], [16, 50]]
+    (only,) = ck.plot_widths(results, ["softmax backward"]).figure.axes
+    assert only.get_title("left") == "softmax backward"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from course_kernels.measure.store import grids
 from course_kernels.measure.store.results import Results
 from course_kernels.measure.store.rows import COMPILED, FLOOR, TORCH, Case
 from course_kernels.plots import style
+from course_kernels.plots.charts.choosing import chosen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,18 +27,32 @@ _PEERS = {
     "bandwidth": (FLOOR, "percent of the attainable bandwidth"),
 }
 _AXES = {1: "each row (dim=1)", 0: "each column (dim=0)"}
+_LABEL_INCHES = 2.2  # the length of the text beside a panel
 
 
-def plot_reduce(results: Results, against: Against = "torch") -> style.Picture:
-    """Draw what `ck.sweep_reduce` returns: speed-ups over "torch" or "torch.compile", or the "bandwidth"."""
+def plot_reduce(
+    results: Results,
+    against: Against = "torch",
+    *,
+    ops: Sequence[str] | None = None,
+    widths: Sequence[int] | None = None,
+    dim: int | None = None,
+) -> style.Picture:
+    """Draw what `ck.sweep_reduce` returns: speed-ups over "torch" or "torch.compile", or the "bandwidth".
+
+    ops, widths, dim: the part to draw; by default all.
+    """
     if not (isinstance(results, Results) and results.is_grid):
         raise TypeError("plot_reduce draws what ck.sweep_reduce() returns. For other sweeps, use ck.plot")
     if against not in _PEERS:
         raise ValueError(f"against must be one of {', '.join(_PEERS)}, not {against!r}")
     peer, title = _PEERS[against]
+    rows = chosen(results.rows, "operator", ops, lambda case: case.op)
+    rows = chosen(rows, "width", widths, lambda case: None if case.named else case.shape[-1])
+    rows = chosen(rows, "dim", None if dim is None else [dim], lambda case: None if case.named else case.dim)
     ratios = {
         row.case: ratio * (100 if peer == FLOOR else 1)
-        for row in results.rows
+        for row in rows
         if not grids.is_small(row.case) and not math.isnan(ratio := grids.ratio(row, peer))
     }
     if not ratios:
@@ -45,7 +61,10 @@ def plot_reduce(results: Results, against: Against = "torch") -> style.Picture:
 
     # Two panels abreast are no wider than a notebook, which would shrink the digits.
     abreast = min(len(panels), 2)
-    heights = [0.2 * max(len(panel.down) for panel in panels[i : i + 2]) for i in range(0, len(panels), 2)]
+    lines = [max(len(panel.down) for panel in panels[i : i + 2]) for i in range(0, len(panels), 2)]
+    heights = [0.2 * count for count in lines]
+    if len(heights) == 1:
+        heights[0] = max(heights[0], _LABEL_INCHES)
     width = max(7.0, 1.1 + abreast * 0.5 * max(len(panel.across) for panel in panels))
     with style.figure(width, 0.8 + sum(1.1 + height for height in heights)) as figure:
         # A subfigure for each pair, so that long labels narrow no other panel.

@@ -1,21 +1,24 @@
 """A grid as lines: each contender's share of the floor's speed, against the number of columns."""
 
 import math
+from collections.abc import Sequence
 
 from course_kernels.measure.store import grids
 from course_kernels.measure.store.results import Results
 from course_kernels.measure.store.rows import FLOORS, Row
 from course_kernels.plots import style
 from course_kernels.plots.charts.bandwidth import add_legend, looks_of
+from course_kernels.plots.charts.choosing import chosen
 
 _ACROSS = 3
 
 
-def plot_widths(results: Results) -> style.Picture:
-    """A panel for each operation and axis, for the large tensors of the first type."""
+def plot_widths(results: Results, ops: Sequence[str] | None = None) -> style.Picture:
+    """A panel for each operation and axis, for the large tensors of the first type. `ops` picks some."""
     if not (isinstance(results, Results) and results.is_grid):
         raise TypeError('plot_widths draws one grid, such as ck.recorded("rows")[0]. For sweeps, use ck.plot')
     large = [row for row in results.rows if not grids.is_small(row.case) and row.case.dim is not None]
+    large = chosen(large, "operation", ops, lambda case: case.op)
     dtype, axes_differ = large[0].case.dtype, len({row.case.dim for row in large}) > 1
     panels: dict[str, list[Row]] = {}
     for row in sorted(large, key=lambda row: row.case.shape[-1]):
