@@ -58,8 +58,9 @@ class Rung:
         if self.cuda is None:
             return Source(self.source, "python")._repr_html_()
         # A header that only this ladder uses holds the rung's idea; the common building blocks do not.
-        own = [f"// {name}\n{text}\n" for name, text in self.cuda.headers.items() if name != "blocks.cuh"]
-        return Source("".join(own) + self.source)._repr_html_()
+        files = {name: text for name, text in self.cuda.headers.items() if name != "blocks.cuh"}
+        files[f"{self.name}.cu" if files else ""] = self.source
+        return "".join(Source(text, title=name)._repr_html_() for name, text in files.items())
 
 
 class Ladder(dict[str, Rung]):

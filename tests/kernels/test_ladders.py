@@ -165,6 +165,7 @@ def test_ladders_list_and_show_their_rungs():
     assert list(ladder) == list(PROBLEMS["histogram"].rungs)
     assert ladder["privatized"].idea in ladder._repr_markdown_()
     assert "__match_any_sync" in ladder["warp_aggregated_global"]._repr_html_()
+    assert "<b>aggregate.cuh</b>" in ladder["warp_aggregated_global"]._repr_html_()
     with pytest.raises(ValueError, match="warp_shuffle"):
         ck.rung("sum", "shuffle")
     with pytest.raises(ValueError, match="sum, add, histogram"):

@@ -45,7 +45,7 @@ def run_cells(sources: Iterable[str], namespace: dict[str, Any]) -> dict[str, An
         namespace["_ih"] = [*namespace.get("_ih", []), python]  # for export
         first, _, rest = source.lstrip().partition("\n")
         if first.split()[:1] == ["%%cuda"]:
-            namespace.update(compile_cell(first.removeprefix("%%cuda"), rest)[1])
+            namespace.update(compile_cell(first.removeprefix("%%cuda"), rest, namespace)[1])
             continue
         # Triton and the checker's messages read a function's source back.
         filename = f"<cell {next(_numbers)}>"
