@@ -35,6 +35,7 @@ def force(monkeypatch):
         ("softmax", Team(64, 3, 2, parked=2)),
         ("rms_norm", Team(64, 2, 2)),
         ("rms_norm", Team(64, 2, 4)),
+        ("rms_norm", Team(32, 7, 2)),
         ("cross_entropy", Team(4, 8)),
         ("softmax", Team(64, 2)),
     ],
@@ -44,6 +45,21 @@ def test_clusters_and_second_reads(name, team, force, device):
         pytest.skip("this GPU has no clusters")
     force(team)
     assert_like_torch(name, *arguments(name, noise((19, 1501), device)))
+
+
+@pytest.mark.parametrize("n", [20, 47, 100, 197, 768, 2600])
+def test_losses_of_many_rows_from_teams_of_one_lane_to_a_block(n, device):
+    x, target = arguments("cross_entropy", noise((100_000 // n, n), device, torch.bfloat16))
+    expected = CALLS["cross_entropy"][1](x.float(), target)
+    torch.testing.assert_close(ck.cross_entropy(x, target), expected.bfloat16())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_threads_have_room_for_the_longest_ends_and_no_more(dtype):
+    for n in range(16, 32):
+        job = plans.Job(calls.SOFTMAX, 8, n, dtype, dtype, -1)
+        heads = [-row * n % job.chunk for row in range(job.rows)]
+        assert job.ragged == max(head + (n - head) % job.chunk for head in heads)
 
 
 def test_blocks_that_share_a_row_and_never_meet(device):
@@ -71,7 +87,7 @@ def test_every_team_can_be_launched(gpu):
             assert team.block <= work.threads and team.block % team.threads == team.block % 32 == 0
             assert team.is_loose or team.blocks <= (8 if gpu.has_clusters else 1)
             assert team.shared_bytes <= 96 << 10
-        assert len({(team.kind, min(team.threads, 32), team.loads) for team in chosen}) <= 20
+        assert len({(team.kind, min(team.threads, 32), team.loads) for team in chosen}) <= 50
 
 
 @pytest.mark.parametrize(("architecture", "blocks"), [(75, 1), (120, 2)])

@@ -38,8 +38,14 @@ class Job(NamedTuple):
         """Elements in 16 bytes."""
         return 16 // self.dtype.itemsize
 
+    @property
+    def ragged(self) -> int:
+        """The most elements that a row has outside its chunks. A head past `rest` breaks up a chunk."""
+        rest, longest_head = self.n % self.chunk, self.chunk - math.gcd(self.n, self.chunk)
+        return rest + self.chunk * (longest_head > rest)
+
     def team(self, gpu: Properties) -> Team:
-        return choose(self.work, self.rows, self.n // self.chunk, self.n % self.chunk > 0, gpu)
+        return choose(self.work, self.rows, self.n // self.chunk, self.ragged > 0, gpu)
 
     def teams_that_stay(self, resident: int, per_block: int) -> int:
         """About as many as run at once, in whole blocks. Rows that far apart must be aligned alike."""
@@ -53,7 +59,7 @@ class Job(NamedTuple):
         return _module(
             self.work, self.dtype, self.weight, "int" if self.n < 2**30 else "long long",
             TEAM=team.kind, LANES=min(team.threads, WARP), LOADS=team.loads, PARKED=team.parked,
-            HELD=self.is_held_by(team), RAGGED=self.n % self.chunk > 0,
+            HELD=self.is_held_by(team), RAGGED=self.ragged,
         )  # fmt: skip
 
     def launch(self, team: Team, teams: int) -> Callable[..., None]:
@@ -71,6 +77,7 @@ def _module(work: Work, dtype: torch.dtype, weight: torch.dtype, column: str, **
     defines = {
         "BACKWARD": work.name.endswith("_backward"),
         "MOST_THREADS": work.threads,
+        "WRITES_ROWS": work.writes_rows,
         "SUMS_COLUMNS": work.sums_columns,
         **constants,
     }

@@ -5,12 +5,18 @@ inline float scale_of(float squares, float n, float eps) { return rsqrtf(__fdivi
 
 #if !BACKWARD
 
+// Weights that are asked for only when they are used keep a thread waiting, chunk after chunk. So those of
+// its first EARLY chunks are loaded before the reduction, where twelve registers can be spared.
+constexpr bool HAS_ROOM = HELD && LOADS <= (TEAM == CLUSTER ? 8 : 2);
+constexpr int EARLY = HAS_ROOM ? 12 / Piece<Weight, CHUNK>::WORDS : 0;
+
 struct RmsNorm {
     using Op = Sum;
     const T* x;
     const Weight* weight;
     T* y;
     float n, eps;
+    Slots<Piece<Weight, CHUNK>, Piece<Weight, 1>> early_weights;
 
     template <int N>
     Piece<T, N> load(Place<N> place) { return place.load(x); }
@@ -26,7 +32,7 @@ struct RmsNorm {
 
     template <int N>
     void use(float scale, Place<N> place, Piece<T, N> in) {
-        auto weights = place.load_columns(weight);
+        auto weights = place.slot < EARLY ? early_weights[place] : place.load_columns(weight);
         place.store(y, [&](int k) { return in[k] * scale * weights[k]; });
     }
 };
@@ -34,7 +40,11 @@ struct RmsNorm {
 ROW_KERNEL rms_norm(long long rows, long long n, const T* x, const Weight* weight, float eps, T* y) {
     Team team = join_team();
     RmsNorm work = {x, weight, y, float(n), eps};
-    reduce_then_use(work, team, Share(team, team.index, rows, n));
+    Share share(team, team.index, rows, n);
+    share.each_piece([&](auto place) {
+        if (place.slot < EARLY) work.early_weights[place] = place.load_columns(weight);
+    });
+    reduce_then_use(work, team, share);
 }
 
 #else

@@ -17,8 +17,8 @@
 
 #define ROW_KERNEL __global__ void __launch_bounds__(MOST_THREADS)
 
-// A RAGGED row has a head and a tail, each short of a chunk. A thread gets this many of their elements.
-constexpr int ENDS = (2 * (CHUNK - 1) + LANES - 1) / LANES;
+// A ragged row has a head and a tail, with at most RAGGED elements in all. A thread gets this many of them.
+constexpr int ENDS = RAGGED ? (RAGGED + LANES - 1) / LANES : 1;
 
 // Which pieces of a row are this thread's. Of a tile, each warp takes an unbroken stretch, and its lanes
 // take neighbouring chunks. The tensors start on a 16-byte boundary, so a row lies alike in all of them.
@@ -124,6 +124,8 @@ auto thread_step(Work& work, const Share& share, Holding<Work>& holding) {
     for (holding.from = share.first;; holding.from += share.tile) {
         share.each_chunk(holding.from, load);   // all are on their way before any is waited for
         if constexpr (PARKED > 0) finish_copies();
+        // If nothing needs the chunks later, the assembler would save registers by loading them in turn.
+        if constexpr (HELD && !WRITES_ROWS) __syncwarp();
         share.each_chunk(holding.from, absorb);
         if (HELD || holding.from + share.tile >= share.chunks) break;
     }

@@ -2,12 +2,33 @@
 
 #if !BACKWARD
 
+// Short rows of 16-bit elements are limited by instructions, and leave registers to spare. So a piece keeps
+// the powers that its lift has worked out, and one factor turns them into probabilities.
+constexpr bool KEEPS_POWERS = HELD && LANES * LOADS <= 16 && sizeof(T) == 2;
+
+template <int N>
+struct Powers { float shift, of[N]; };
+
 struct Softmax : OverLogits {
     T* y;
+    Slots<Powers<CHUNK>, Powers<1>> powers;
+
+    template <int N>
+    Op::State lift(Place<N> place, Piece<T, N> in) {
+        Op::State state = OverLogits::lift(place, in);
+        powers[place].shift = state.shift;
+        for (int k = 0; k < N; k++) powers[place].of[k] = Op().exp(in[k] - state.shift);
+        return state;
+    }
 
     template <int N>
     void use(Normalizer row, Place<N> place, Piece<T, N> in) {
-        place.store(y, [&](int k) { return row.probability(in[k]); });
+        if constexpr (KEEPS_POWERS && N > 1) {
+            float factor = row.probability(powers[place].shift);
+            place.store(y, [&](int k) { return powers[place].of[k] * factor; });
+        } else {
+            place.store(y, [&](int k) { return row.probability(in[k]); });
+        }
     }
 };
 

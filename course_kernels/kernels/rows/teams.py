@@ -15,6 +15,9 @@ WARPS_BLOCK = 128  # threads of a block whose teams are warps, or parts of one
 USUAL_LOADS = 4  # chunks that a thread holds of each tensor, unless the row needs more
 LARGE_BLOCK = 512  # an SM holds two such blocks, so that one loads while the other stores
 CLUSTERS_BLOCK = 256  # smaller blocks fill the SMs more evenly
+RAGGED_LANES = 8  # the fewest that store a ragged row, since each store ends in parts of sectors
+LONE_LOADS = 6  # the most that a lane takes in a team of one or two: their loads hardly coalesce
+TILE_LOADS = 8  # of a row that is not held, whose loop needs registers too
 TILES = 3  # of a row that need not be held: each costs a wait, but fewer leave more lanes idle
 
 
@@ -28,6 +31,7 @@ class Work(NamedTuple):
     reduces: bool = True  # or else a team's blocks need not be a cluster
     writes_rows: bool = True  # or else one number for each
     parked: int = 0  # more chunks that it may hold in shared memory; only if it reads one tensor, x
+    roomy_loads: int = 0  # if a cluster holds the row with so few, its threads have room to load more
     sums_columns: bool = False  # so a team takes many rows
 
 
@@ -66,9 +70,9 @@ def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties)
     """For rows of this many 16-byte chunks."""
     is_small = rows * chunks <= 2 * gpu.sm_count * 1024  # so what counts is how soon a thread is done
     most_blocks = MAX_CLUSTER_BLOCKS if gpu.has_clusters else 1
-    loads = 2 if is_small else USUAL_LOADS if work.writes_rows else work.loads
-    if not (work.writes_rows or is_small) and chunks > work.lanes * work.loads:
-        return _passing_through(work, rows, chunks, most_blocks, gpu)
+    if not (work.writes_rows or is_small):
+        return _only_reading(work, rows, chunks, is_ragged, most_blocks, gpu)
+    loads = 2 if is_small else USUAL_LOADS
     if chunks <= WARP * loads:
         return _part_of_a_warp(work, chunks, is_ragged, loads)
     if not work.reduces:
@@ -78,6 +82,10 @@ def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties)
     for loads in (USUAL_LOADS, work.loads):
         if (team := _holding(chunks, loads, LARGE_BLOCK, 1)).threads <= LARGE_BLOCK:
             return team
+    if work.roomy_loads and not is_ragged:
+        team = _holding(chunks, work.roomy_loads, CLUSTERS_BLOCK, most_blocks)
+        if team.threads <= CLUSTERS_BLOCK or team.threads == LARGE_BLOCK:  # so that the blocks fill an SM
+            return team
     team = _holding(chunks, work.loads, CLUSTERS_BLOCK, most_blocks)
     if team.threads > CLUSTERS_BLOCK and team.blocks > 1:
         team = _holding(chunks, work.loads + work.parked, CLUSTERS_BLOCK, most_blocks)
@@ -86,8 +94,7 @@ def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties)
 
 
 def _part_of_a_warp(work: Work, chunks: int, is_ragged: bool, loads: int) -> Team:
-    """A ragged row's stores end in parts of sectors, so they should be longer."""
-    side_by_side = 2 * work.lanes if is_ragged and work.writes_rows else work.lanes
+    side_by_side = RAGGED_LANES if is_ragged and work.writes_rows else work.lanes
     lanes = max(power_of_two(cdiv(chunks, loads), WARP), power_of_two(chunks, side_by_side))
     return Team(lanes, power_of_two(cdiv(chunks, lanes), loads))
 
@@ -98,9 +105,23 @@ def _holding(chunks: int, loads: int, threads: int, most_blocks: int) -> Team:
     return Team(WARP * cdiv(chunks, WARP * loads * blocks), loads, blocks)
 
 
+def _only_reading(
+    work: Work, rows: int, chunks: int, is_ragged: bool, most_blocks: int, gpu: Properties
+) -> Team:
+    """The smallest team spends least on its steps and on a ragged row's ends, which each member pays for."""
+    if chunks > work.loads * (work.lanes if is_ragged else CLUSTERS_BLOCK):
+        return _passing_through(work, rows, chunks, most_blocks, gpu)
+    if chunks > work.loads * WARP:
+        threads = _holding(chunks, work.loads, CLUSTERS_BLOCK, 1).threads
+    else:
+        fewest = power_of_two(cdiv(chunks, LONE_LOADS), work.lanes)
+        threads = max(fewest, power_of_two(cdiv(chunks, work.loads), WARP))
+    return Team(threads, max(1, cdiv(chunks, threads)))
+
+
 def _passing_through(work: Work, rows: int, chunks: int, most_blocks: int, gpu: Properties) -> Team:
-    """With nothing to hold the row for, a smaller team spends less on its steps, if there are enough rows."""
-    threads = max(work.lanes, power_of_two(cdiv(chunks, TILES * work.loads), CLUSTERS_BLOCK))
-    to_fill_gpu = min(cdiv(gpu.sm_count * LARGE_BLOCK, rows), cdiv(chunks, work.loads))
+    """A team that is too small to hold the row, if there are enough rows to fill the GPU with such."""
+    threads = max(work.lanes, power_of_two(cdiv(chunks, TILES * TILE_LOADS), CLUSTERS_BLOCK))
+    to_fill_gpu = min(cdiv(gpu.sm_count * LARGE_BLOCK, rows), cdiv(chunks, TILE_LOADS))
     threads = max(threads, power_of_two(to_fill_gpu, LARGE_BLOCK))
-    return Team(threads, work.loads, power_of_two(to_fill_gpu // threads, most_blocks))
+    return Team(threads, TILE_LOADS, power_of_two(to_fill_gpu // threads, most_blocks))
