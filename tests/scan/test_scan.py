@@ -44,6 +44,7 @@ def assert_same(got, expected):
         ((9000, 3), 0),  # a tile as wide as the matrix
         ((3, 700, 45), 1),
         ((1300, 100), 0),  # enough tiles for notes that stand for groups
+        ((2500, 197), 0),  # the widest such tiles take larger blocks
         ((2, 150, 1001), 1),  # strips, with every row aligned differently
         ((20, 301), 0),
         ((5, 1028), 0),  # too short for a tile

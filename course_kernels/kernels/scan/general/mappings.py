@@ -20,7 +20,8 @@ Run = Callable[[torch.Tensor, torch.Tensor], None]  # fills `out` from `x`
 
 # These were tuned on an H100 and an H200, with `course-kernels bench scan_along`.
 MOST_THREADS = 288  # of a block: a warp more than usual, for widths just past a power of two
-WIDEST_FLAT = MOST_THREADS // 2  # columns: up to here a tile spans the matrix, and is one piece of memory
+WIDEST_FLAT = 224  # columns: up to here a tile spans the matrix, and is one piece of memory
+WIDEST_SMALL = 48  # a wider tile gets more shared memory, or it would be too low for the notes that it reads
 STRIP_BYTES = 256  # of each row
 FEW_ROWS = 32  # these fill a tile only if it is as wide as the block
 SHORT_ROWS, SHORT_RAGGED_ROWS = 256, 8  # a thread walks down such columns alone, if there are enough
@@ -68,19 +69,17 @@ class Strips(NamedTuple):
 
 
 def choose(job: Job) -> Run:
-    if job.inner <= WIDEST_FLAT:
-        return tiles(job, Strips(1, job.inner, 0))
     gpu = properties(job.device)
     fills_gpu = job.outer * job.inner >= gpu.sm_count * gpu.threads_per_sm // 2
     is_short = job.n <= SHORT_RAGGED_ROWS or (job.n <= SHORT_ROWS and fills_gpu and not job.is_ragged)
-    return columns(job) if is_short else tiles(job, _strips(job))
+    return columns(job) if is_short and 2 * job.inner > MOST_THREADS else tiles(job, _strips(job))
 
 
 def _strips(job: Job) -> Strips:
     """The fewest that cover the matrix, all about as wide, and a whole number of sectors apart."""
     widest = STRIP_BYTES * (2 if job.is_ragged else 1) // job.itemsize  # so that the overlap counts for less
     widest = tiling.THREADS if job.outer * job.n <= FEW_ROWS else min(widest, tiling.THREADS // 2)
-    if job.inner <= widest:
+    if job.inner <= max(widest, WIDEST_FLAT):
         return Strips(1, job.inner, 0)
     sector = SECTOR_BYTES // job.result.itemsize
     overlap = sector * job.is_ragged
@@ -93,7 +92,7 @@ def _run_length(job: Job, width: int, fitting: int, rows_each: int) -> int:
     """The rows that a thread takes: at most `fitting`, and so that a warp's threads use different banks."""
     if job.outer * job.n * job.inner <= properties(job.device).sm_count * tiling.THREADS * SHORT_RUN:
         fitting = min(fitting, SHORT_RUN)
-    if width > 64:  # few warps hold threads of two runs, so the rows are just shared out evenly
+    if width > 32:  # a warp holds threads of two runs at most, so the rows are just shared out evenly
         return min(fitting, cdiv(rows_each, 4 * cdiv(rows_each, fitting)) * 4)
     in_word = cdiv(4, job.itemsize)
     words, banks = fitting // in_word, 128 // (in_word * job.itemsize)
@@ -105,23 +104,28 @@ def _run_length(job: Job, width: int, fitting: int, rows_each: int) -> int:
 def tiles(job: Job, strips: Strips) -> Run:
     rows, inner, width, device = job.outer * job.n, job.inner, strips.width, job.device
     size, result_size = job.dtype.itemsize, job.result.itemsize
+    is_flat, state_words = strips.across == 1, cdiv(job.operator.traits.state_bytes, 4)
     runs = (tiling.THREADS if width <= 32 else MOST_THREADS) // width  # one below the other in a tile
+    runs = max(runs, 2) if is_flat and rows > FEW_ROWS else runs
     threads = cdiv(runs * width, 32) * 32
+    per_sm = 4 if width <= WIDEST_SMALL else 3 if threads <= MOST_THREADS else 2
     pitch = width + (inner - width) % (16 // min(size, result_size))
     row_bytes = pitch * (size if size == result_size else size + result_size)
-    room = tiling.tile_bytes(device) - (3072 if width > 8 else 0)  # block_scan keeps 12 bytes a thread
+    room = tiling.tile_bytes(device, per_sm) - (12 * threads if width > 8 else 0)  # which block_scan keeps
     run = _run_length(job, width, room // (runs * row_bytes), cdiv(rows, runs))
     height = runs * run
     results_at = 0 if size == result_size else (cdiv(height * pitch * size, 128) + 1) * 128
     shared_bytes = results_at + height * pitch * result_size + 128
 
     down = cdiv(rows, height)
-    radix = 32 if runs >= 32 else 16 if runs >= 8 else 8 if runs >= 4 else 4  # a few notes for each thread
+    # A larger radix makes for a shorter chain of waiting, but a thread needs registers for all its notes.
+    has_room = runs >= 4 or (is_flat and runs >= 2 and state_words == 1)
+    radix = 32 if runs >= 32 else 16 if runs >= 8 else 8 if has_room else 4
     digits = 0 if height % job.n == 0 else cdiv((down - 1).bit_length(), radix.bit_length() - 1)
-    note_lines = cdiv(width * cdiv(job.operator.traits.state_bytes, 4) * 8, tiling.LINE_BYTES)
+    note_lines = cdiv(width * state_words * 8, tiling.LINE_BYTES)
     kernel = job.kernel(
-        "tiles", THREADS=threads, WIDTH=width, OVERLAP=strips.overlap, FLAT=strips.across == 1, RUN=run,
-        PITCH=pitch, RESULTS_AT=results_at, RESTARTS=job.outer > 1,
+        "tiles", THREADS=threads, WIDTH=width, OVERLAP=strips.overlap, FLAT=is_flat, RUN=run,
+        PER_SM=per_sm, PITCH=pitch, RESULTS_AT=results_at, RESTARTS=job.outer > 1,
         RADIX=radix, DIGITS=digits, NOTE_WORDS=note_lines * tiling.LINE_BYTES // 8,
     )  # fmt: skip
     launch = kernel[down * strips.across, threads, shared_bytes]

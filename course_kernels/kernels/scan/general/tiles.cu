@@ -75,7 +75,7 @@ Stretch walk(Stretch stretch, const T* run, int count, long long index, long lon
     return stretch;
 }
 
-__global__ void __launch_bounds__(THREADS, 4)   // four tiles fit an SM
+__global__ void __launch_bounds__(THREADS, PER_SM)
 tiles(const T* x, Out* out, long long rows, long long columns, long long n, int strips, int ahead,
       Word* scratch) {
     extern __shared__ __align__(128) char memory[];
