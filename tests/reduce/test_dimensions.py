@@ -15,7 +15,7 @@ NCHW, CHANNELS_LAST = (0, 1, 2, 3), (0, 2, 3, 1)
 
 # name: (shape, the order of its dimensions in memory, dim, the launches in the simulator)
 MODELS = {
-    "batch norm, large images": ((3, 5, 12, 13), NCHW, (0, 2, 3), "wide_rows merge"),
+    "batch norm, large images": ((3, 5, 13, 13), NCHW, (0, 2, 3), "wide_rows merge"),
     "batch norm, huge images": ((2, 3, 100, 100), NCHW, (0, 2, 3), "wide_rows merge"),
     "batch norm, small images": ((70, 6, 7, 7), NCHW, (0, 2, 3), "tall_columns merge"),
     "batch norm, a small batch": ((3, 6, 7, 7), NCHW, (0, 2, 3), "narrow_rows merge"),
@@ -50,6 +50,22 @@ def test_the_layouts_of_models_are_read_where_they_lie(model, device):
     assert all(math.prod(shape) < x.numel() for shape in copied)
     assert device.type == "cuda" or [report.kernel for report in reports] == kernels.split()
     assert_like_torch(x, op, dim)
+
+
+@pytest.mark.parametrize(
+    ("shape", "op", "dtype"),
+    [
+        ((1, 5, 3, 68), "sum", torch.float32),
+        ((3, 7, 11, 136), "var", torch.bfloat16),
+        ((1, 30, 2, 1036), "var", torch.float32),  # blocks share a channel
+        ((2, 9, 4, 1000), "max", torch.float64),  # a large block for each
+    ],
+)
+def test_aligned_planes_take_one_launch(shape, op, dtype, device):
+    x = noise(shape, dtype).to(device)
+    with recording() as reports:
+        assert_like_torch(x, op, (1, 3))
+    assert device.type == "cuda" or {report.kernel for report in reports} == {"wide_rows"}
 
 
 @pytest.mark.parametrize("seed", range(6))

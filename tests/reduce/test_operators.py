@@ -1,5 +1,6 @@
 """A student's own operator, and the build of every mapping for every GPU."""
 
+import functools
 import re
 
 import pytest
@@ -63,6 +64,20 @@ def test_elements_are_combined_in_order_with_their_indices(digits, shape, dim, d
     scales = torch.tensor([pow(31, n - 1 - i, 2**32) for i in range(n)], dtype=torch.int64)
     expected = ((x.movedim(dim, -1) + torch.arange(n)) * scales % 2**32).sum(-1) % 2**32 + n
     assert torch.equal(ck.reduce(x.float().to(device), digits, dim).cpu(), expected)
+
+
+@pytest.mark.parametrize("inner", [1, 3])
+def test_thousands_of_pieces_are_merged_in_order(digits, inner, device):
+    states = Layout(1, 1, 1, 9001, inner)
+    values = torch.randint(100, (states.second, inner), generator=torch.Generator().manual_seed(0))
+    pieces = torch.stack([values, torch.full_like(values, 31)], -1).to(device, torch.int32)
+    out = torch.empty(inner, dtype=torch.int64, device=device)
+    job = Job(digits, torch.float32, torch.int64, states, 0, out.get_device())
+    job.completed(lambda x, partials: partials.copy_(x.view(-1).view(torch.uint8)), states.second)(
+        pieces, out
+    )
+    numbers = [functools.reduce(lambda a, b: (31 * a + b) % 2**32, column) for column in values.T.tolist()]
+    assert out.tolist() == [number + states.second for number in numbers]
 
 
 def test_order_is_that_of_the_shape_not_of_the_memory(digits, device):

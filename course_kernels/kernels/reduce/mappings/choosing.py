@@ -7,10 +7,12 @@ always gets the same order of operations.
 
 import functools
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from course_kernels.kernels.launching import Scratch
 from course_kernels.kernels.reduce.mappings.jobs import RESIDENT, Job, Run, power_of_two
+from course_kernels.kernels.reduce.mappings.layout import Layout
 from course_kernels.runtime import Launch, cdiv
 
 MAX_BLOCKS = 4096  # of a launch whose rows are split: scratch for 16 on each of up to 256 SMs
@@ -22,6 +24,7 @@ WIDE_CHUNKS = 4  # a misaligned row of whole chunks is wide from here: in a tile
 WIDE_ELEMENTS = 120  # any other ragged row is wide from here, where its ends are a small part of it
 COALESCED_BYTES = 64  # fewer bytes side by side than two sectors make poor loads
 LINE_BYTES = 128  # a cache line: from here, it does not matter where the next row lies
+PLANE_BYTES = 256  # of a row that lies in pieces: the sectors at their ends are fetched twice
 SHORT_ROWS = 32  # a thread is down such a column in at most four steps
 PATCH_WIDTH = 8  # a row of a thread's patches takes half of its registers
 SMALL_MATRIX = 8192  # elements that a block of tall_columns takes in one step: 256 threads x 8 loads x PACK
@@ -36,6 +39,8 @@ def choose(job: Job) -> Run:
         return short_columns(job)
     if 1 < job.layout.first <= SHORT_ROWS and job.layout.second <= PATCH_WIDTH:
         return patches(job)
+    if commutative and _has_wide_planes(job):
+        return planes(job)
     if job.inner == 1:
         aligned = job.aligned_pack(job.n, job.chunk) == job.chunk
         wide_from = WIDE_CHUNKS * job.chunk if job.n % job.chunk == 0 else WIDE_ELEMENTS
@@ -56,6 +61,21 @@ def choose(job: Job) -> Run:
     )
     fits_one_window = job.n * job.inner < SMALL_MATRIX
     return short_columns(job) if fills_memory or (fills_gpu and fits_one_window) else tall_columns(job)
+
+
+def _has_wide_planes(job: Job) -> bool:
+    """Whether the rows along both reduced axes suit wide_rows.cu, which finds their chunks in 32 bits."""
+    _, images, channels, plane, inner = job.layout
+    is_aligned = job.aligned_pack(plane, job.chunk) == job.chunk
+    is_wide = plane * job.dtype.itemsize >= PLANE_BYTES
+    largest = max(images * (plane // job.chunk) ** 2, images * plane, channels * plane, job.layout.outputs)
+    return images > 1 and inner == 1 and is_aligned and is_wide and largest < 2**32
+
+
+def planes(job: Job) -> Run:
+    """Both reduced axes at once, with no second launch."""
+    rows = Layout(job.layout.outputs, 1, 1, job.layout.length, 1)
+    return wide_rows(replace(job, layout=rows), job.layout.middle, job.layout.second)
 
 
 def narrow_rows(job: Job, threads: int = TILE_THREADS, loads: int = TILE_LOADS) -> Run:
@@ -80,13 +100,16 @@ def narrow_rows(job: Job, threads: int = TILE_THREADS, loads: int = TILE_LOADS) 
     return _launcher(job, launch, pieces, rows, n, tile_rows, run, pieces)
 
 
-def wide_rows(job: Job) -> Run:
+def wide_rows(job: Job, channels: int = 0, plane: int = 0) -> Run:
     rows, n, device = job.outer, job.n, job.device
     chunks = n // job.chunk
     # Up to six chunks a thread, or eight if its state is costly to join, or fewer in a small tensor.
     per_thread = min(6 if job.operator.traits.state_bytes <= 4 else 8, cdiv(rows * chunks, job.sms * 256))
     few_rows = rows < 6 * job.sms  # too few to keep the SMs busy with a block each
-    most_lanes = 256 if few_rows or chunks < 4096 else 512
+    most_lanes = 256 if few_rows or plane or chunks < 4096 else 512
+    for larger in (512, 1024) if plane else ():  # one wave of such blocks is better than split rows
+        if ONE_WAVE <= rows * larger / (job.sms * RESIDENT) <= 1:
+            few_rows, most_lanes = False, larger
     fewest_lanes = 8 if chunks > 24 else min(4, chunks // 2)  # to read 128 or 64 bytes side by side
     lanes = power_of_two(max(cdiv(chunks, per_thread), fewest_lanes), most_lanes)
     threads = lanes if lanes >= 128 else 256  # a block for each row, or several narrower rows to a block
@@ -95,12 +118,13 @@ def wide_rows(job: Job) -> Run:
     launch = job.launch(
         "wide_rows", cdiv(rows, threads // lanes) * splits, threads,
         LOADS=loads, LANES=lanes, SPLIT=splits > 1, RAGGED=job.aligned_pack(n, job.chunk) < job.chunk,
-        MAX_BLOCKS=MAX_BLOCKS, STATES=job.needs_merge(1),
+        MAX_BLOCKS=MAX_BLOCKS, STATES=job.needs_merge(1), PLANES=plane > 0,
     )  # fmt: skip
+    sizes = rows, n, splits, channels, plane
     if splits == 1 or job.needs_merge(1):
-        return _launcher(job, launch, splits, None, rows, n, splits)
+        return _launcher(job, launch, splits, None, *sizes)
     scratch = _scratch(MAX_BLOCKS * (4 + job.operator.traits.state_bytes))
-    return lambda x, out: launch.unchecked(device, x, out, scratch.on(device), rows, n, splits)
+    return lambda x, out: launch.unchecked(device, x, out, scratch.on(device), *sizes)
 
 
 def _row_splits(job: Job, steps: int) -> int:
@@ -216,6 +240,10 @@ def tall_columns(job: Job, threads: int = 256) -> Run:
     pack = min(PACK, job.chunk) if job.operator.traits.state_bytes <= 32 else 1
     loads = _loads(job, pack)
     window, splits = _window_and_splits(job, threads, pack, loads)
+    if splits > 1 and job.operator.traits.state_bytes <= 16:  # blocks twice as large may need no split
+        larger, its_splits = _window_and_splits(job, 2 * threads, pack, loads)
+        if its_splits == 1 and outer * larger.across * 2 * threads >= ONE_WAVE * job.sms * RESIDENT:
+            threads, window, splits = 2 * threads, larger, 1
     launch = job.launch(
         "tall_columns", (outer * window.across, splits), threads,
         LOADS=loads, PACK=pack, FLAT=window.flat, STATES=job.needs_merge(splits),

@@ -99,8 +99,10 @@ class Job:
     def _merge(self, states: Layout) -> Launch:
         steps = cdiv(states.length, MERGE_LOADS)
         threads = 256 if steps <= 1024 else 1024  # a small block fits in beside those of the first launch
-        lanes = power_of_two(steps, threads)
+        lanes, state_bytes = power_of_two(steps, threads), self.operator.traits.state_bytes
+        is_dense = states.first == 1 and state_bytes <= 8 and states.inner * state_bytes <= 32
+        together, loads = (32, 4 * MERGE_LOADS) if is_dense and steps > 2048 else (1, MERGE_LOADS)
         return self.launch(
             "merge", cdiv(states.outputs, threads // lanes), threads,
-            LANES=lanes, LOADS=MERGE_LOADS, ACROSS=states.inner > 1 or states.second == 1,
+            LANES=lanes, TOGETHER=together, LOADS=loads, ACROSS=states.inner > 1 or states.second == 1,
         ).overlapping(self.device)  # fmt: skip

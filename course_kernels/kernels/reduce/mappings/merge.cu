@@ -20,19 +20,24 @@ struct Partials {
     }
 };
 
+// Long shares lie in a cache line each. Then 32 lanes read theirs TOGETHER, side by side, and the first of
+// them keeps the state.
 inline State combine_share(Partials partials, unsigned lane) {
-    unsigned share = (partials.count + LANES - 1) / LANES;
-    unsigned end = min(partials.count, (lane + 1) * share);
+    unsigned share = (partials.count + LANES - 1) / LANES * TOGETHER, begin = lane / TOGETHER * share;
+    unsigned end = min(partials.count, begin + share);
     State state = identity();
 #pragma unroll 1
-    for (unsigned i = lane * share; i < end; i += LOADS) {
+    for (; begin < end; begin += LOADS * TOGETHER) {
         SharedArray<State, LOADS> found;   // in registers here; a plain array needs a State with a default
 #pragma unroll
-        for (int k = 0; k < LOADS; k++) found[k] = i + k < end ? partials[i + k] : identity();
+        for (int k = 0; k < LOADS; k++) {
+            unsigned i = begin + k * TOGETHER + lane % TOGETHER;
+            found[k] = i < end ? partials[i] : identity();
+        }
 #pragma unroll
-        for (int k = 0; k < LOADS; k++) state = combine(state, found[k]);
+        for (int k = 0; k < LOADS; k++) state = combine(state, warp_reduce<TOGETHER>(found[k], combine));
     }
-    return state;
+    return lane % TOGETHER == 0 ? state : identity();
 }
 
 // Brings the states of each output to neighbouring threads.
