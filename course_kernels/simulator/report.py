@@ -10,6 +10,7 @@ from course_kernels.simulator.findings import Dim3, Finding, Note, rank
 from course_kernels.simulator.floated import Floated
 from course_kernels.simulator.listing import FAULT, annotated, in_order
 from course_kernels.simulator.provenance.tape import Tape
+from course_kernels.simulator.rehearsal.memory import Pages
 
 _MAX_PRINTED_LINES = 20
 
@@ -37,6 +38,9 @@ class Report:
     # Of a rehearsal that ran to its end: the bytes loaded, if every block is as busy as the busiest seen.
     # What was seen to be loaded twice counts once.
     load_capacity: int | None = None
+    # Of one that also skipped no trip: its copy of each storage, by address, and whether it left blocks out.
+    outcome: dict[int, Pages] = field(default_factory=dict)
+    omits_blocks: bool = False
     # Of a Triton rehearsal: the share of a loop's trips after which a narrow counter looks set to overflow.
     overflows_after: float | None = None
     # By line. Of a rehearsal: only sizes and indexes, since its data is not the real one.

@@ -82,6 +82,7 @@ def test_indices_come_from_the_real_data_and_nothing_is_written():
         "for (int s = 0; s < n; s--) atomicAdd(x, s);",
         "for (int s = 1; s != n; s += stride) atomicAdd(x, s);",
         "while (i < n) atomicAdd(x, 1);",
+        "for (int s = 0; s < n; s += out[s]) atomicAdd(x, 1);",
     ],
 )
 def test_endless_loops_are_proved(body, grid):
@@ -102,6 +103,9 @@ def test_endless_loops_are_proved(body, grid):
         "long start = clock64(); while (clock64() - start < 1000000000) {}",
         "while (atomicAdd(out, 1) < n << 20) {}",
         "int k = 0; for (int j = 0; j < n;) if (++k % 100000 == 0) j += atomicAdd(out, 1) >= 0;",
+        # The registers stand still, and memory moves on.
+        "__shared__ int k[64]; int* own = k + threadIdx.x; *own = 0;"
+        "while (k[threadIdx.x + out[0]] < n) atomicAdd(own, 1);",
         # An index that all trips of a long loop make together.
         "int k = 0; for (int j = 0; j < n << 9; j++) k += x[j & 63] == 0; atomicAdd(out + k - (n << 9), 1);",
         "__shared__ int k[64]; volatile int* own = k + threadIdx.x; *own = 0;"

@@ -1,13 +1,14 @@
 """Lesson 16: scatters with atomics of one's own, and segments of any length."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from course_kernels.grading import Cuda, Mistake
-from course_kernels.grading.checker import data, rules
-from course_kernels.grading.checker.trials import Case
+from course_kernels.grading.checker import data, rules, scale
+from course_kernels.grading.checker.far_cases import FAR, FarCase, after_zeros
 from course_kernels.runtime import cdiv
 
 Inputs = dict[str, Any]
@@ -15,15 +16,10 @@ _SCATTER = "const float* x, const int* keys, float* out, int n"
 _SEGMENTS = "const float* x, const int* offsets, float* out"
 _GPU_SIZE = (1 << 22) + 3
 _LONGEST_SPREAD = 400
+_CPU = torch.device("cpu")
 _GPUS_NAN = float(torch.tensor(0x7FFFFFFF, dtype=torch.int32).view(torch.float32))  # not Python's bits
 _IDLE_LANES = "A lane past the end stays for its group's calls, but must not touch memory."
 _LAST_OFFSET = "There are segments + 1 offsets, and the last of them is n."
-
-
-class Search(Cuda):
-    def large_cases(self) -> list[tuple[Case, float]]:
-        """Also a search among millions of keys, which costs little when the segments are few."""
-        return [*super().large_cases(), ({"n": 2_200_001, "make_inputs": _long_runs_of_empty_segments}, 0.8)]
 
 
 def _below(limit: int, n: int, device: torch.device, seed: int) -> torch.Tensor:
@@ -181,6 +177,79 @@ def _spreads(x: torch.Tensor, offsets: torch.Tensor, if_empty: float = 0) -> tor
     return spreads.masked_fill(offsets.diff() == 0, if_empty)
 
 
+def _far_keys(reference: Callable[..., torch.Tensor]) -> Callable[[], FarCase]:
+    def keys_in_the_millions() -> FarCase:
+        """Of a warp's four keys, two differ only beyond 24 bits, and two only in a bit that a float drops."""
+        n = 257
+        small = _factors(n, _CPU, 0)
+        keys = torch.arange(len(small["out"]))
+        places = keys // 4 * 4 + torch.tensor([0, 1 << 24, FAR - 1, FAR])[keys % 4]
+        out = scale.zeros(small["out"], [FAR + len(keys)]).index_copy_(0, places, small["out"])
+        arguments = small | {"keys": places[small["keys"]].int(), "out": out, "n": n}
+        return FarCase(arguments, n, places, reference(**small))
+
+    return keys_in_the_millions
+
+
+def _far_search(zeros: int, lowest: int) -> FarCase:
+    small = _uneven_segments(257, _CPU, 0)
+    keys, segments = after_zeros(zeros, small["keys"] + lowest), lowest + small["segments"]
+    places = torch.arange(lowest, segments + 1, dtype=torch.int32)
+    out = after_zeros(lowest, torch.full_like(places, data.POISON))
+    arguments = {"keys": keys, "out": out, "n": len(keys), "segments": segments}
+    return FarCase(arguments, max(len(keys), segments) + 1, places, torch.searchsorted(keys, places))
+
+
+def _millions_of_keys() -> FarCase:
+    return _far_search(FAR, 0)
+
+
+def _keys_in_the_millions() -> FarCase:
+    return _far_search(0, FAR)
+
+
+def _far_segments(start: float) -> tuple[Inputs, torch.Tensor]:
+    """Segments of zeros, then short ones with a positive value at one end: their sum, and their spread."""
+    lengths = torch.tensor([201, 3]).repeat_interleave(torch.tensor([FAR // 201 + 1, 16]))
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+    values = data.distinct(16, _CPU)
+    ends = torch.tensor([[1, 0, 0], [0, 0, 1]]).repeat(8, 1)
+    x = after_zeros(int(offsets[-17]), (values[:, None] * ends).flatten())
+    out = torch.full((len(lengths),), float(start))
+    arguments = {"x": x, "offsets": offsets.int(), "out": out, "n": len(x), "segments": len(out)}
+    return arguments, after_zeros(len(out) - 16, values)
+
+
+def _spreads_at_offsets_in_the_millions() -> FarCase:
+    arguments, spreads = _far_segments(data.POISON)
+    return FarCase(arguments, 8 * len(spreads), torch.arange(len(spreads)), spreads)
+
+
+def _sums_at_offsets_in_the_millions() -> FarCase:
+    arguments, sums = _far_segments(0)
+    return FarCase(arguments, cdiv(arguments["n"], 16), torch.arange(len(sums)), sums)
+
+
+def _one_segment_of_millions() -> FarCase:
+    x = scale.zeros(torch.empty(0), [scale.PROMISED_ELEMENTS])
+    arguments = {"x": x, "offsets": torch.tensor([0, len(x)]).int(), "out": torch.ones(1), "segments": 1}
+    return FarCase(arguments, 8, torch.tensor([0]), torch.zeros(1), bytes_to_load=x.nbytes)
+
+
+def _millions_of_empty_segments() -> FarCase:
+    n = 257
+    small = _uneven_segments(n, _CPU, 0)
+    sums = _by_segment(small["x"], small["offsets"], "sum")
+    out = scale.zeros(sums, [FAR + len(sums)])
+    arguments = small | {
+        "offsets": after_zeros(FAR, small["offsets"]),
+        "out": out,
+        "n": n,
+        "segments": len(out),
+    }
+    return FarCase(arguments, cdiv(n, 16), FAR + torch.arange(len(sums)), sums)
+
+
 _HOSTILE_SEGMENTS = data.cases_with(
     1501, _one_long_segment, _one_value_a_segment, _long_runs_of_empty_segments
 )
@@ -198,6 +267,7 @@ EXERCISES = [
             _falling_values_for_one_key,
             _keys_that_share_their_low_bits,
         ),
+        far_cases=[_far_keys(_lowest)],
         rules=[
             rules.avoids(r"atom.*\.cas", "It uses compare-and-swap. One integer atomic can do the job."),
             rules.at_most("global_atomics", 1, "Choose one of the two atomics.", per="element"),
@@ -236,6 +306,7 @@ EXERCISES = [
                 _keys_that_share_their_low_bits,
             ),
         ],
+        far_cases=[_far_keys(_products)],
         rules=[
             rules.at_most("global_atomics", lambda n: n // 2, "Let one lane swap for all its peers."),
             rules.shares_the_input(),
@@ -249,13 +320,14 @@ EXERCISES = [
         gpu_size=_GPU_SIZE,
         beside=_products,
     ),
-    Search(
+    Cuda(
         "find_offsets",
         "const int* keys, int* out, int n, int segments",
         inputs=_uneven_segments,
         reference=_keys_below,
         grid=lambda n, block: cdiv(max(n, _segment_count(n)) + 1, block),
         extra_cases=_HOSTILE_SEGMENTS,
+        far_cases=[_millions_of_keys, _keys_in_the_millions],
         rules=[rules.no_atomics(), rules.loads_per_thread(64, "Halve the range, or look at two neighbours.")],
         mistakes=[
             Mistake(
@@ -265,10 +337,6 @@ EXERCISES = [
             Mistake(
                 "Some offsets are never written. Empty segments have one, as has the end of the last.",
                 when=lambda got: (got.abs() == data.POISON).any(),
-            ),
-            Mistake(
-                "With fewer keys it is right. Does a search go on until its range is empty, however long?",
-                when=lambda run, n: n > 1e6 and run.counters.global_lane_loads < n,
             ),
         ],
         hints={r"out-of-bounds.* out\[": _LAST_OFFSET},
@@ -288,6 +356,7 @@ EXERCISES = [
             *data.cases_with(1001, _huge_values_of_one_sign_a_segment, _spreads_that_overflow),
             *data.cases_with(66_001, _one_value_a_segment, _one_long_segment),
         ],
+        far_cases=[_spreads_at_offsets_in_the_millions, _one_segment_of_millions],
         rules=[
             rules.no_atomics(),
             rules.no_shared_memory("A tile's lanes can meet in cg::reduce."),
@@ -323,6 +392,7 @@ EXERCISES = [
             *data.cases_with(1001, _huge_segments_beside_small_ones, _thousands_of_empty_segments),
             *data.cases_with(66_001, _one_value_a_segment),
         ],
+        far_cases=[_sums_at_offsets_in_the_millions, _millions_of_empty_segments],
         rules=[
             rules.loads_per_thread(128, "Share out the values, and search the offsets by halving."),
             rules.at_most("global_atomics", lambda n: n // 4, "Add up in a register while a segment lasts."),

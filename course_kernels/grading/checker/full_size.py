@@ -63,9 +63,17 @@ class Rehearsed(TensorExercise):
     def _rehearse(
         self, answer: object, arguments: Case, known: Run, gpu: Properties | None
     ) -> tuple[list[Report], str | None]:
+        reports, fault = self._rehearsal(answer, arguments, gpu)
+        return reports, fault or scale.shortfall(
+            reports, sum(arguments[name].nbytes for name in known.inputs)
+        )
+
+    def _rehearsal(
+        self, answer: object, arguments: Case, gpu: Properties | None = None
+    ) -> tuple[list[Report], str | None]:
         try:
             with fresh_start(answer), student_code(), recording() as reports, rehearsing(), pretend_gpu(gpu):
                 self.call(answer, arguments)
         except CheckError as error:
             return reports, str(error)
-        return reports, scale.shortfall(reports, sum(arguments[name].nbytes for name in known.inputs))
+        return reports, None

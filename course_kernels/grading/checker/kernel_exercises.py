@@ -18,11 +18,12 @@ from course_kernels.grading.checker.exercise import (
     require_attempt,
     require_function,
 )
+from course_kernels.grading.checker.far_cases import FarCase
 from course_kernels.grading.checker.full_size import Rehearsed
 from course_kernels.grading.checker.rules import AtEverySize, Rule, reads_input
 from course_kernels.grading.checker.runs import Run, resolve
 from course_kernels.grading.checker.torch_watch import NOT_YOURS, TorchWatch
-from course_kernels.grading.checker.trials import Case
+from course_kernels.grading.checker.trials import Case, in_words
 from course_kernels.problems import SUM
 from course_kernels.runtime import Kernel, Module, cdiv
 from course_kernels.runtime.cuda.signature import Parameter
@@ -62,6 +63,7 @@ class Cuda(Rehearsed):
     block: int | Sequence[Any] = 256
     grid: Any = None  # by default a thread for each element
     shared_bytes: int | Callable[..., int] = 0
+    far_cases: Sequence[Callable[[], FarCase]] = ()  # a failure names the maker
 
     def parameters(self) -> list[Parameter]:
         return [_parameter(text) for text in self.signature.split(",")]
@@ -92,6 +94,8 @@ class Cuda(Rehearsed):
         return super().verify(answer)
 
     def verify_launches(self, answer: object, runs: Sequence[Run], last_runs: Sequence[Run]) -> None:
+        for make in self.far_cases:
+            self._try_far(answer, make)
         if not (self.full_size or self.gpu_size):
             return
         case, unit = self.first_options(), math.gcd(*self.sizes)
@@ -104,6 +108,15 @@ class Cuda(Rehearsed):
         if arguments := scale.stretched([p.name for p in self.parameters()], small, large, n):
             arguments |= case | self.launch_shape(case | {"n": n})
             self.require_reach(answer, arguments, runs[-1], f"n = {n:,}, block = {case['block']}")
+
+    def _try_far(self, answer: object, make: Callable[[], FarCase]) -> None:
+        far, options = make(), self.first_options()
+        arguments = far.arguments | options | {"grid": cdiv(far.threads, options["block"])}
+        reports, fault = self._rehearsal(answer, arguments)
+        if complaint := fault or far.complaint(reports, self.output):
+            raise CheckError(
+                f"It is right at the smaller sizes, but fails with {in_words(make)}.\n{complaint}"
+            )
 
     def _declaration(self) -> str:
         return f"__global__ void {self.name}({self.signature})"

@@ -86,7 +86,7 @@ def idle_sms(report: Report, gpu: Properties) -> str | None:
     )
 
 
-def _zeros(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+def zeros(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     # A shared mapping takes no memory until it is touched, and a grader's limit does not count it.
     memory = mmap.mmap(-1, math.prod(shape) * like.element_size())
     return torch.frombuffer(memory, dtype=like.dtype).view(shape)
@@ -96,14 +96,12 @@ def reshaped(names: Collection[str], run: Run, rows: int, columns: int) -> dict[
     """The arguments, with that shape for each matrix, and an element for each row in each vector."""
     values = {name: run[name] for name in names}
     return values | {
-        name: _zeros(x, [rows, columns][: x.ndim])
-        for name, x in values.items()
-        if isinstance(x, torch.Tensor)
+        name: zeros(x, [rows, columns][: x.ndim]) for name, x in values.items() if isinstance(x, torch.Tensor)
     }
 
 
 def stretched(
-    names: Collection[str], small: Run, large: Run, n: int, stand_in: Callable[..., torch.Tensor] = _zeros
+    names: Collection[str], small: Run, large: Run, n: int, stand_in: Callable[..., torch.Tensor] = zeros
 ) -> dict[str, Any] | None:
     """The arguments of size `n`, from how their shapes grow between two runs. None if that is unclear."""
     arguments = {}

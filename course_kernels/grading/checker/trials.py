@@ -141,7 +141,7 @@ class Trials(Exercise):
         maker = shown.pop("make_inputs", None)
         parts = [f"{name} = {value}" for name, value in shown.items()]
         if maker:
-            parts.append(f"with {getattr(maker, '__name__', 'other_inputs').replace('_', ' ').strip()}")
+            parts.append(f"with {in_words(maker)}")
         if gpu:
             parts.append(f"as on the {gpu}, which has {GPUS[gpu].sm_count} SMs")
         if is_reversed:
@@ -229,6 +229,10 @@ class Trials(Exercise):
             is_comparable = result.shape == expected.shape and result.dtype == expected.dtype
             message = "\n".join(filter(None, [f"Wrong result: {wrong}.", _small_inputs(run)]))
             raise WrongResult(message) if is_comparable else CheckError(message)
+
+
+def in_words(maker: Callable[..., Any]) -> str:
+    return getattr(maker, "__name__", "other_inputs").replace("_", " ").strip()
 
 
 def _small_inputs(run: Run) -> str:

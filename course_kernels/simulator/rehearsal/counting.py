@@ -18,6 +18,8 @@ _INTEGERS = {f"{letter}{bits}" for letter in "sub" for bits in (32, 64)}
 _LOGIC = {"and.pred", "or.pred", "not.pred"}
 _EXACT_FLOATS = 2**52
 _CLOCKS = ("%clock", "%globaltimer")
+_COLLECTIVES = ("bar", "barrier", "shfl", "vote", "match", "redux", "activemask")
+_LISTENING = (*_COLLECTIVES, "membar", "fence")
 
 
 class Test:
@@ -62,6 +64,8 @@ class Counting:
         self.deciding = sorted(self.carried & {name for item in deciding for name in item.writes})
         self.reads_clock = any(map(_reads_clock, self.inside))
         self.is_self_contained = not self.calls and not any(map(_has_outside_input, deciding))
+        # Nothing in it can bring word from another thread, short of a race.
+        self.is_deaf = not self.loop.may_wait and not any(item.name in _LISTENING for item in self.inside)
 
     @cached_property
     def tests(self) -> list[Test]:
@@ -152,5 +156,4 @@ def _reads_clock(item: Instruction) -> bool:
 
 def _has_outside_input(item: Instruction) -> bool:
     """Whether the result depends on memory or on other threads."""
-    is_collective = item.name in ("bar", "barrier", "shfl", "vote", "match", "redux", "activemask")
-    return is_collective or any(operand.kind == "address" for operand in item.operands)
+    return item.name in _COLLECTIVES or any(operand.kind == "address" for operand in item.operands)

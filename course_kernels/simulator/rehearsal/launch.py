@@ -43,6 +43,7 @@ class PartialLaunch(Launch):
         super().__init__(kernel, call.name, call.grid, call.block, call.shared_bytes, values, call.cluster)
         self.blocks = self.whole_clusters(blocks)
         self.printed = [""] * (MAX_PRINTED_CALLS + 1)  # full, so that printf costs nothing
+        self.pages: dict[int, Pages] = {}  # by the storage's address
         for storage, base in bases.items():
             arrays = [
                 Array(v.name, base + v.offset, v.size, v.itemsize) for v in views if v.storage == storage
@@ -66,5 +67,5 @@ class PartialLaunch(Launch):
         return self._regions.get(window)
 
     def private_copy(self, space: Space, base: int, storage: Storage, arrays: list[Array]) -> Region:
-        pages = Pages(storage)
+        pages = self.pages[storage.address] = Pages(storage)
         return PagedRegion(space, base, storage.size, pages.data, arrays, pages=pages)

@@ -19,7 +19,7 @@ class Loads(Observer):
     def __init__(self, wave: Wave) -> None:
         self._blocks = wave.blocks
         self.by_lane = np.zeros(wave.size, np.int64)  # bytes, from global memory
-        self.is_known = True
+        self.is_known, self.has_skipped = True, False
         self._addresses: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # by width
         self._room = _KEPT_ADDRESSES
         self.executed: set[Instruction] = set()
@@ -35,6 +35,7 @@ class Loads(Observer):
 
     def skip(self, lanes: np.ndarray, trips: int, each: np.ndarray | None) -> None:
         """Count trips that are not run. `each` is what the last few loaded, if that was the same in all."""
+        self.has_skipped = True
         if each is None or not each.any():
             self.is_known = False
         else:

@@ -52,6 +52,7 @@ class Loops(Check):
         self._watches: dict[tuple[Frame, BasicBlock], _Watch] = {}
         self._progress = 0  # goes up whenever memory or a loop's registers may have changed
         self._written: set[Region] = set()
+        self._read: set[tuple[Instruction, Region]] = set()
         self._steering: set[Instruction] = set()  # empty until trips have been skipped
 
     def on_call(self, call: Instruction, group: Group) -> None:
@@ -60,7 +61,9 @@ class Loops(Check):
 
     def on_request(self, accesses: list[Access]) -> None:
         for access in accesses:
-            if access.site.kind != "load":
+            if access.site.kind == "load":
+                self._read.add((access.site.instruction, access.region))
+            else:
                 self._written.add(access.region)
                 self._progress += access.site.kind == "store"
             if access.site.instruction in self._steering and access.region in self._written:
@@ -84,14 +87,19 @@ class Loops(Check):
             raise Stopped
         if counting.is_self_contained:
             self._progress += 1
-            self._look_for_circle(counting, watch, group)
+            self._look_for_circle(counting, watch, group, counting.deciding)
         else:
+            if counting.is_deaf and not self._reads_what_is_written(counting):
+                self._look_for_circle(counting, watch, group, counting.carried)
             self._look_for_standstill(counting, watch, group)
         if counting.tests:
             self._count(counting, watch, group)
 
-    def _look_for_circle(self, counting: Counting, watch: _Watch, group: Group) -> None:
-        state = _state(group, counting.deciding)
+    def _reads_what_is_written(self, counting: Counting) -> bool:
+        return any(load in counting.inside and region in self._written for load, region in self._read)
+
+    def _look_for_circle(self, counting: Counting, watch: _Watch, group: Group, names: Iterable[str]) -> None:
+        state = _state(group, names)
         if state in watch.states:
             self._report(counting, group, _NO_END)
         watch.states.add(state)

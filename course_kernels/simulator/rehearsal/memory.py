@@ -62,6 +62,13 @@ class Pages:
         slots = np.array([self._slots[page] for page in numbers], np.int64)
         return offsets + ((slots - pages) * PAGE)[which]
 
+    def copy_to(self, target: np.ndarray) -> None:
+        """Writes the touched pages into an array of the storage's size."""
+        for page, slot in self._slots.items():
+            first = page * PAGE - self.lead
+            start, stop, shift = max(first, 0), min(first + PAGE, len(target)), slot * PAGE - first
+            target[start:stop] = self.data[start + shift : stop + shift]
+
     def _fetch(self, pages: np.ndarray) -> None:
         runs = np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1)
         self._reads += len(runs)

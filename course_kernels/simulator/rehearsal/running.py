@@ -131,6 +131,9 @@ def _run(launch: PartialLaunch, code: Decoded, source: str, budget: int, more: l
     with contextlib.suppress(Stopped, KernelError):  # the second is for what the simulator cannot run
         run_waves(launch, plan, code, observe)
         report.load_capacity = capacity(launch, loads)
+        report.omits_blocks = len(launch.blocks) < prod(launch.grid)
+        if not any(wave.has_skipped for wave in loads):
+            report.outcome = launch.pages
     report.findings = list(findings.found.values())
     report.notes = [Note(item.line, item.message) for item in harmless.found.values()]
     return report

@@ -176,9 +176,34 @@ ANSWERS = [
     ),
     wrong(
         "find_offsets",
+        "24 steps",
+        {"while (low < high)": "for (int step = 0; step < 24 && low < high; step++)"},
+        says="millions of keys",
+    ),
+    wrong("find_offsets", "compares floats", {"] < s": "] < (float)s"}, says="keys in the millions"),
+    wrong(
+        "product_by_key",
+        "24 bits of the key",
+        edited(PRODUCT, "(~0u, key)", "(~0u, key << 8)"),
+        says="keys in the millions",
+    ),
+    wrong(
+        "segment_spreads",
+        "a high cap on the length",
+        edited(SPREADS, "i < end;", "i < min(end, start + (1 << 22));"),
+        says="one segment of millions",
+    ),
+    wrong(
+        "even_shares",
+        "24 bits of an offset",
+        {"offsets[middle] <= i": "(offsets[middle] & 0xffffff) <= i"},
+        says="offsets in the millions",
+    ),
+    wrong(
+        "even_shares",
         "20 steps",
-        {"while (low < high)": "for (int step = 0; step < 20 && low < high; step++)"},
-        says="until its range is empty",
+        {"while (after - s > 1)": "for (int step = 0; step < 20 && after - s > 1; step++)"},
+        says="would never leave this loop",
     ),
     wrong(
         "segment_spreads",
