@@ -28,6 +28,7 @@ from course_kernels.simulator.sampling.running import Sample, sample
 from course_kernels.simulator.sampling.unrolling import Listing
 from course_kernels.simulator.speeds import Speeds
 from course_kernels.simulator.tally import Tally
+from course_kernels.simulator.unlucky import Unlucky
 
 MAX_REHEARSED_STATEMENTS = 2000  # merely decoding these takes 0.2 s
 
@@ -82,6 +83,8 @@ class Program:
 
         def observe(wave: Wave) -> list[Observer]:
             observers = [*checks.of(wave), tally]
+            if launch.lost_tries:
+                observers.append(Unlucky(launch.lost_tries))
             if launch.kernel.has_detours:
                 if launch.rounding:
                     observers.append(CoarseFloats(launch.rounding))

@@ -298,7 +298,7 @@ EXERCISES = [
         block=(256, 64),
         sizes=(1, 2, 33, 257, 4099),
         extra_cases=[
-            *data.cases_with(3999, _one_hot_key),
+            *data.cases_with(3999, _one_hot_key, lost_tries=scale.PROMISED_WARPS),
             *data.cases_with(
                 1001,
                 _negative_zeros_and_infinities,

@@ -3,7 +3,7 @@
 import torch
 
 from course_kernels.grading import Cuda, Launcher, Mistake
-from course_kernels.grading.checker import data, rules
+from course_kernels.grading.checker import data, rules, scale
 from course_kernels.problems import SUM
 
 
@@ -55,7 +55,7 @@ EXERCISES = [
         start=0,
         extra_cases=[
             *data.cases_with(257, data.long_fractions, _values_beside_the_threshold, threshold=-2.7),
-            *data.cases_with(257, data.equal_values, threshold=-4.0),
+            *data.cases_with(257, data.equal_values, threshold=-4.0, lost_tries=scale.PROMISED_WARPS),
         ],
         rules=[rules.shares_the_input()],
         mistakes=[

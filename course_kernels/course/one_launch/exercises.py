@@ -1,6 +1,5 @@
 """Lesson 9b: prefetching, replicas that fit, and two ways to save the launch that zeroes."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,13 @@ from course_kernels.grading.checker.trials import Case
 from course_kernels.problems import BINS, HISTOGRAM
 from course_kernels.runtime import trace
 from course_kernels.runtime.recorder import rehearsing
-from course_kernels.simulator import KernelError
+from course_kernels.simulator import KernelError, simulating
 
 _TEN_BITS = 1024
 _TRIPS = 4
 _USED = 12  # blocks that have passed a used gate
+_LONG_USED = (1 << 25) + 1  # more than a float counts
+_LONG_WAIT = 10**9  # looks at a gate; nothing bounds how long the opener is held up
 
 
 @dataclass
@@ -66,7 +67,10 @@ class Gated(Cuda):
 
     def _impatience(self, answer: Any, values: Case) -> str | None:
         """At a gate that never opens. `out` is a null pointer, so that any use of it is a finding."""
-        for setting in (rehearsing(), contextlib.nullcontext()):  # the first is quick, but may give up
+        for setting in (
+            rehearsing(),
+            simulating(lost_tries=_LONG_WAIT),
+        ):  # the first is quick, but may give up
             try:
                 with setting:
                     self.call(answer, values | {"out": None})
@@ -203,6 +207,7 @@ EXERCISES = [
         grid=8,
         sizes=(1, 10_007),
         vary={"earlier_blocks": (0, _USED)},
+        extra_cases=[{"n": 257, "earlier_blocks": _LONG_USED}],
         rules=[
             rules.require(
                 lambda tickets, open_below, earlier_blocks, grid: (

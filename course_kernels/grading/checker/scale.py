@@ -12,6 +12,7 @@ from course_kernels.runtime import cdiv
 from course_kernels.simulator import Floated, Properties, Report
 
 PROMISED_ELEMENTS = 50_000_000  # in a tensor, as every exercise notebook says
+PROMISED_WARPS = PROMISED_ELEMENTS // 32  # at a thread an element; a swap can lose to each
 MOST_ELEMENTS = 9_500_000  # in all of a case's tensors: the simulator's limit, less room for scratch
 _ANY_TILE = 15 << 16  # a multiple of the usual blocks and tiles, 96 and 640 among them
 

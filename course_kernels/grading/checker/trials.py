@@ -19,7 +19,7 @@ from course_kernels.runtime import properties, recording
 from course_kernels.runtime.cuda.signature import Parameter
 from course_kernels.simulator import GPUS, TooLarge, simulating
 
-# `n` and the options. It may also name a "gpu", ask for "reverse_blocks", or have its own "make_inputs".
+# `n` and the options. It may also have a "gpu", "reverse_blocks", "lost_tries", or its own "make_inputs".
 Case = dict[str, Any]
 
 
@@ -138,7 +138,7 @@ class Trials(Exercise):
     def label(self, case: Case, run: Run) -> str:
         shown = case | self.launch_shape(run.values)
         gpu, is_reversed = shown.pop("gpu", None), shown.pop("reverse_blocks", False)
-        maker = shown.pop("make_inputs", None)
+        maker, lost_tries = shown.pop("make_inputs", None), shown.pop("lost_tries", 0)
         parts = [f"{name} = {value}" for name, value in shown.items()]
         if maker:
             parts.append(f"with {in_words(maker)}")
@@ -146,6 +146,8 @@ class Trials(Exercise):
             parts.append(f"as on the {gpu}, which has {GPUS[gpu].sm_count} SMs")
         if is_reversed:
             parts.append("with the blocks run last to first, as a GPU may run them")
+        if lost_tries:
+            parts.append(f"where a swap may fail {lost_tries:,} times, as it can in a large grid")
         return ", ".join(parts)
 
     def prepare(self, case: Case, device: str, seed: int) -> tuple[Run, dict[str, data.Guarded]]:
@@ -240,4 +242,5 @@ def _small_inputs(run: Run) -> str:
 
 
 def _setting(case: Case) -> AbstractContextManager[object]:
-    return simulating(GPUS.get(case.get("gpu", "")), reverse_blocks=case.get("reverse_blocks", False))
+    gpu, is_reversed = GPUS.get(case.get("gpu", "")), case.get("reverse_blocks", False)
+    return simulating(gpu, reverse_blocks=is_reversed, lost_tries=case.get("lost_tries", 0))

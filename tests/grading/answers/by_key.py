@@ -180,6 +180,12 @@ ANSWERS = [
         {"while (low < high)": "for (int step = 0; step < 24 && low < high; step++)"},
         says="millions of keys",
     ),
+    wrong(
+        "product_by_key",
+        "a high cap on the tries",
+        edited(PRODUCT, "(found != seen)", "(found != seen && ++i < 100000)"),
+        says="a swap may fail",
+    ),
     wrong("find_offsets", "compares floats", {"] < s": "] < (float)s"}, says="keys in the millions"),
     wrong(
         "product_by_key",

@@ -44,6 +44,12 @@ ANSWERS = [
         {GATE_OPEN: "", "atomicAdd(&mine[x[i]], 1);": "atomicAdd(&mine[x[i]], 1); __syncthreads();"},
         says="what joins",
     ),
+    wrong(
+        "gated_counts",
+        "a ticket in 24 bits",
+        {"ticket + gridDim.x": "(ticket + gridDim.x) % (1 << 24)"},
+        says="earlier_blocks = 33554433",
+    ),
     wrong("gated_counts", "left open", {"ticket + gridDim.x": "1 << 30"}, says="must both grow"),
     wrong(
         "ten_bit_replicas", "a short total", {"int total = 0": "unsigned short total = 0"}, says="n = 200007"
@@ -86,7 +92,7 @@ ANSWERS = [
         "gated_counts",
         "gives up waiting",
         {
-            "{\n        while (*open_below <= ticket)": "{ for (int k = 0; k < 1000 && "
+            "{\n        while (*open_below <= ticket)": "{ for (int k = 0; k < 1000000 && "
             "*open_below <= ticket; k++)"
         },
         says="not wait",
