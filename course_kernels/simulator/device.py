@@ -79,6 +79,7 @@ class Setting(NamedTuple):
     is_reversed: bool  # the last block runs first
     rounding: Callable[[Any], Any] | None = None  # of sizes in floats, to a few bits: NumPy's floor or ceil
     lost_tries: int = 0  # how many more times a thread that retries or waits is taken to have failed
+    is_bare: bool = False  # any size runs, without the checks whose tables grow with it
 
 
 _setting = ContextVar("setting", default=Setting(SIMULATOR, False))  # noqa: B039 (a tuple)
@@ -95,12 +96,13 @@ def simulating(
     reverse_blocks: bool | None = None,
     rounding: Callable[[Any], Any] | None = None,
     lost_tries: int = 0,
+    bare: bool = False,
 ) -> Iterator[None]:
     """Inside, the simulator is `gpu`, or runs the last block first. What is not given stays as it was."""
     outer = setting()
     is_reversed = outer.is_reversed if reverse_blocks is None else reverse_blocks
-    inner = Setting(gpu or outer.gpu, is_reversed, rounding or outer.rounding, lost_tries or outer.lost_tries)
-    token = _setting.set(inner)
+    rounding, lost_tries = rounding or outer.rounding, lost_tries or outer.lost_tries
+    token = _setting.set(Setting(gpu or outer.gpu, is_reversed, rounding, lost_tries, bare or outer.is_bare))
     try:
         yield
     finally:

@@ -16,6 +16,7 @@ from course_kernels.simulator.machine.limits import require_legal, require_small
 from course_kernels.simulator.machine.memory import Buffer
 from course_kernels.simulator.machine.observer import Observer
 from course_kernels.simulator.machine.wave import Wave
+from course_kernels.simulator.packed import PackedNumbers
 from course_kernels.simulator.provenance.taper import Taper
 from course_kernels.simulator.ptx.linker import Kernel, Linker
 from course_kernels.simulator.ptx.parser import parse
@@ -54,7 +55,8 @@ class Program:
         """Runs the kernel with the mangled name `entry`. Faults are returned as the report's findings."""
         launch = Launch(self.kernel(entry, name), name, grid, block, shared_bytes, args, cluster)
         require_legal(launch)
-        require_small(launch)
+        if not launch.is_bare:
+            require_small(launch)
         return self._simulate(launch, plan_waves(launch), record)
 
     def rehearse(self, entry: str, call: Call) -> Report:
@@ -89,6 +91,8 @@ class Program:
                 if launch.rounding:
                     observers.append(CoarseFloats(launch.rounding))
                 observers.append(FloatedNumbers(report.floated, trusts_data=True))
+            if launch.kernel.has_fields:
+                observers.append(PackedNumbers(report.packed))
             if record and wave.first_block < RECORDED_BLOCKS:
                 taper = Taper(wave, self._code)
                 report.tapes.update(dict.fromkeys(taper.blocks, taper.tape))

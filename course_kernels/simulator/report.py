@@ -1,5 +1,6 @@
 """What a simulated launch tells you, and how that shows as text and in a notebook."""
 
+import math
 from dataclasses import dataclass, field
 
 from course_kernels.display.source import as_html_text
@@ -38,6 +39,8 @@ class Report:
     # Of a rehearsal that ran to its end: the bytes loaded, if every block is as busy as the busiest seen.
     # What was seen to be loaded twice counts once.
     load_capacity: int | None = None
+    # A guess at the least and the most bytes, repeats included, from its idlest and its busiest block.
+    load_range: tuple[int, float] = (0, math.inf)
     # Of one that also skipped no trip: its copy of each storage, by address, and whether it left blocks out.
     outcome: dict[int, Pages] = field(default_factory=dict)
     omits_blocks: bool = False
@@ -45,6 +48,7 @@ class Report:
     overflows_after: float | None = None
     # By line. Of a rehearsal: only sizes and indexes, since its data is not the real one.
     floated: dict[int, Floated] = field(default_factory=dict)
+    packed: dict[int, Floated] = field(default_factory=dict)  # the same, of numbers read from bit fields
     is_cooperative: bool = False  # the kernel calls grid.sync()
     static_shared_bytes: int = 0  # of each block, in arrays whose size the source gives
 

@@ -146,7 +146,11 @@ EXERCISES = [
         inputs=_log,
         vary={"users": (100_000, 7)},
         reference=_last_seen,
-        extra_cases=[{"n": 1024, "users": 1}, *data.cases_with(1000, _many_users)],
+        extra_cases=[
+            {"n": 1024, "users": 1},
+            *data.cases_with(1000, _many_users),
+            *data.cases_with(70_001, _equal_keys),
+        ],
         full_size=SUM.ranked_size,
         allow=("neg", "sub", "mul"),  # as in -torch.ones(...) and torch.zeros(...) - 1
         rules=[

@@ -1,11 +1,12 @@
 """Judges an answer at a size that is too large to simulate, from a rehearsal of a few of its blocks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from course_kernels.grading.checker import scale
+from course_kernels.grading.checker import growth, scale
 from course_kernels.grading.checker.exercise import CheckError, student_code
 from course_kernels.grading.checker.runs import Run
 from course_kernels.grading.checker.tensor_exercise import TensorExercise
@@ -14,6 +15,8 @@ from course_kernels.runtime.pretend import pretend_gpu
 from course_kernels.runtime.pretend.leftovers import fresh_start
 from course_kernels.runtime.recorder import recording, rehearsing
 from course_kernels.simulator import GPUS, Properties, Report, simulating
+
+Sized = Callable[[int], Case | None]  # the arguments at any `n`
 
 
 @dataclass
@@ -34,6 +37,21 @@ class Rehearsed(TensorExercise):
             where = size + (f", as on the {gpu}" if gpu else "")
             raise CheckError(f"It is right at the smaller sizes, but fails at {where}.\n{complaint}")
         return reports
+
+    def require_steady_loads(
+        self, answer: object, sized: Sized, rehearsed: Sequence[Report], known: Run, case: Case
+    ) -> None:
+        """To read the input more or less often at the size of `case` may be right, so the result decides."""
+
+        def strays(n: int, reports: Sequence[Report] = ()) -> bool:
+            arguments = sized(n)
+            assert arguments
+            reports = reports or self._rehearsal(answer, arguments, GPUS.get(case.get("gpu", "")))[0]
+            return growth.loads_stray(reports, sum(arguments[name].nbytes for name in known.inputs), known)
+
+        if known.inputs and strays(case["n"], rehearsed):
+            n = growth.onset(strays, known["n"], case["n"], math.gcd(*self.sizes))
+            self.try_suspect(answer, case | {"n": n}, known, growth.STRAYING)
 
     def idleness(self, reports: Sequence[Report], gpu: str) -> str | None:
         """A complaint if these launches leave too much of that GPU unused."""

@@ -22,6 +22,7 @@ from course_kernels.grading.checker.far_cases import FarCase
 from course_kernels.grading.checker.full_size import Rehearsed
 from course_kernels.grading.checker.rules import AtEverySize, Rule, reads_input
 from course_kernels.grading.checker.runs import Run, resolve
+from course_kernels.grading.checker.tensor_exercise import SECONDS_IF_SUSPECT
 from course_kernels.grading.checker.torch_watch import NOT_YOURS, TorchWatch
 from course_kernels.grading.checker.trials import Case, in_words
 from course_kernels.problems import SUM
@@ -35,7 +36,6 @@ from course_kernels.simulator import GPUS, Report
 _DYNAMIC_SHARED_BYTES = 32 << 10  # for an `extern __shared__` array, unless the exercise gives a size
 _MILLIONS = (1 << 23) + (1 << 19) + 3  # past 1,024 blocks of 8,192 elements
 _SAMPLE = 2048  # elements: a whole number of any tile
-_SECONDS_IF_SUSPECT = 30.0  # of `scale.effort`, for a case that the answer is expected to fail
 
 
 @functools.cache
@@ -105,9 +105,14 @@ class Cuda(Rehearsed):
         if any(small[name] != large[name] for name in scalars):  # they describe the data
             return
         n = scale.ragged(self.full_size or scale.promised_size(large), unit)
-        if arguments := scale.stretched([p.name for p in self.parameters()], small, large, n):
-            arguments |= case | self.launch_shape(case | {"n": n})
-            self.require_reach(answer, arguments, runs[-1], f"n = {n:,}, block = {case['block']}")
+
+        def sized(n: int) -> Case | None:
+            arguments = scale.stretched([p.name for p in self.parameters()], small, large, n)
+            return arguments and arguments | case | self.launch_shape(case | {"n": n})
+
+        if arguments := sized(n):
+            reports = self.require_reach(answer, arguments, runs[-1], f"n = {n:,}, block = {case['block']}")
+            self.require_steady_loads(answer, sized, reports, runs[-1], {"n": n} | case)
 
     def _try_far(self, answer: object, make: Callable[[], FarCase]) -> None:
         far, options = make(), self.first_options()
@@ -201,11 +206,15 @@ class Launcher(Rehearsed):
         return gpus[1:] if any(report.is_triton for report in known.reports) else gpus
 
     def _rehearse_stretched(self, answer: object, runs: Sequence[Run], n: int, gpu: str) -> None:
-        if arguments := scale.stretched(self._names(), runs[-2], runs[-1], n):
-            size = ", ".join([f"n = {n:,}", *(f"{name} = {runs[-1][name]}" for name in self.vary)])
+        sized = functools.partial(scale.stretched, self._names(), runs[-2], runs[-1])
+        if arguments := sized(n):
+            options = {name: runs[-1][name] for name in self.vary}
+            size = ", ".join([f"n = {n:,}", *(f"{name} = {value}" for name, value in options.items())])
             reports = self.require_reach(answer, arguments, runs[-1], size, gpu)
             if shares := [report.overflows_after for report in reports if report.overflows_after]:
                 self._try_overflow(answer, runs, math.ceil(min(shares) * n))
+            case = {"n": n} | options | ({"gpu": gpu} if gpu else {})
+            self.require_steady_loads(answer, sized, reports, runs[-1], case)
 
     def idleness(self, reports: Sequence[Report], gpu: str) -> str | None:
         return scale.idle_sms(reports[0], GPUS[gpu]) if gpu and self.fills_the_gpu and reports else None
@@ -217,7 +226,7 @@ class Launcher(Rehearsed):
             return scale.stretched(runs[-1].inputs, runs[-2], runs[-1], n)
 
         case = {"n": n + n // 16 | 1, "make_inputs": only_zeros, "gpu": "B200"}
-        self._try_beyond(answer, runs[-1], [(case, _SECONDS_IF_SUSPECT)])
+        self._try_beyond(answer, runs[-1], [(case, SECONDS_IF_SUSPECT)])
 
     def _require_kernels_to_matter(self, answer: object, n: int) -> None:
         """A rehearsed launch writes nothing, so a result that is still right came from elsewhere."""

@@ -2,7 +2,7 @@
 
 import math
 import mmap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,8 @@ import torch
 from course_kernels.grading.checker.runs import Run
 from course_kernels.runtime import cdiv
 from course_kernels.simulator import Floated, Properties, Report
+
+Numbers = dict[tuple[str, int], Floated]  # by source and line
 
 PROMISED_ELEMENTS = 50_000_000  # in a tensor, as every exercise notebook says
 PROMISED_WARPS = PROMISED_ELEMENTS // 32  # at a thread an element; a swap can lose to each
@@ -51,9 +53,18 @@ def ragged(n: int, unit: int) -> int:
     return (n - unit) // _ANY_TILE * _ANY_TILE + unit if n > _ANY_TILE else n
 
 
-def floated(reports: Sequence[Report]) -> dict[tuple[str, int], Floated]:
-    """By source and line, the largest whole number that these launches pass through a float."""
-    found = [((report.source, line), one) for report in reports for line, one in report.floated.items()]
+def floated(reports: Sequence[Report]) -> Numbers:
+    """The largest whole numbers that these launches pass through a float."""
+    return _largest((report.source, report.floated) for report in reports)
+
+
+def packed(reports: Sequence[Report]) -> Numbers:
+    """The largest that they read from a bit field."""
+    return _largest((report.source, report.packed) for report in reports)
+
+
+def _largest(by_source: Iterable[tuple[str, dict[int, Floated]]]) -> Numbers:
+    found = [((source, line), one) for source, by_line in by_source for line, one in by_line.items()]
     return dict(sorted(found, key=lambda item: item[1].share))
 
 

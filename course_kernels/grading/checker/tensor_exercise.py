@@ -17,11 +17,13 @@ from course_kernels.grading.checker.trials import Case, CaseFails, Trials, Wrong
 from course_kernels.runtime import recording
 from course_kernels.runtime.pretend.leftovers import fresh_start, held_tensors
 from course_kernels.runtime.recorder import rehearsing
-from course_kernels.simulator import TooLarge
+from course_kernels.simulator import Floated, Report, TooLarge, simulating
 
 _LARGE = (1 << 18) + 3  # past what 16 bits count, and past 256 blocks of 1,024
 _SECONDS = 0.1  # of `scale.effort` for a large case
 _SECONDS_IF_ASKED = 0.8  # for one of `extra_cases`
+SECONDS_IF_SUSPECT = 30.0  # for one that the answer is expected to fail
+_JUST_PAST = 17 / 16
 _SHOWS_GROWTH = 1 << 16  # in a smaller case, a single block may count everything
 _NEARLY = 0.9  # a block's part of the input is not quite in step with n
 
@@ -141,14 +143,32 @@ class TensorExercise(Trials):
         return not error or isinstance(error.__cause__, WrongResult)
 
     def _require_exact_counts(self, answer: object, case: Case, run: Run) -> None:
-        """On equal elements, a number that grows in step with `n` is a count, and must stay exact."""
+        for place, found, _ in self._outgrown(answer, case, run, scale.floated):
+            raise CheckError(
+                f"It is right at the smaller sizes, but not with {scale.PROMISED_ELEMENTS:,} equal "
+                f"elements.\n{scale.too_large_for_float(place, 'a count', found)}"
+            )
+        # The higher bits may be kept elsewhere, so only a wrong result tells.
+        for (_, line), found, larger in self._outgrown(answer, case, run, scale.packed):
+            n = int(scale.promised_size(larger) * min(1, _JUST_PAST / found.share))
+            hint = f"Line {line} reads a number from {found.bits} bits, which are too few at this size."
+            self.try_suspect(answer, case | {"n": n}, larger, hint)
+            break
+
+    def _outgrown(
+        self, answer: object, case: Case, run: Run, numbers: Callable[[Sequence[Report]], scale.Numbers]
+    ) -> Iterator[tuple[tuple[str, int], Floated, Run]]:
+        """On equal elements, those that grow in step with `n`, and have too few bits for the promise."""
         growth = scale.promised_size(run) / run["n"]
         # Where the result may round, a number beyond the elements is a sum in fixed point, and no count.
-        most = scale.elements(run) if run.expected.is_floating_point() else math.inf
+        is_exact = numbers is scale.floated and not run.expected.is_floating_point()
+        most = math.inf if is_exact else scale.elements(run)
         suspects = {
             place: found.share * growth
-            for place, found in scale.floated(run.reports).items()
-            if _NEARLY / growth < found.share <= 1 and found.number <= most
+            for place, found in numbers(run.reports).items()
+            if _NEARLY / growth < found.share <= 1
+            and found.number <= most
+            and found.number != 2**found.bits - 1  # bytes of 255 fill any field
         }
         if not suspects or not all(map(_is_flat, run.inputs.values())):
             return
@@ -156,13 +176,23 @@ class TensorExercise(Trials):
         if n < 2 * run["n"]:
             return
         larger = self.trial(answer, case | {"n": n}).run
-        for place, found in sorted(scale.floated(larger.reports).items()):
+        for place, found in sorted(numbers(larger.reports).items()):
             at_limit = found._replace(number=found.number * scale.promised_size(larger) / n)
             if place in suspects and at_limit.share > max(1, _NEARLY * suspects[place]):
-                raise CheckError(
-                    f"It is right at the smaller sizes, but not with {scale.PROMISED_ELEMENTS:,} equal "
-                    f"elements.\n{scale.too_large_for_float(place, 'a count', at_limit)}"
-                )
+                yield place, at_limit, larger
+
+    def try_suspect(self, answer: object, case: Case, known: Run, hint: str) -> None:
+        """A case that looks set to fail, beyond the simulator's limits. Only its result is judged."""
+        case = case | {"n": case["n"] - case["n"] % math.gcd(*self.sizes)}
+        growth = case["n"] / known["n"]
+        if growth * sum(map(scale.effort, known.reports)) > SECONDS_IF_SUSPECT:
+            return
+        if known.reports[0].is_triton and growth * scale.elements(known) > scale.MOST_ELEMENTS:
+            return
+        with fresh_start(answer), _tensors_restored(answer, case), simulating(bare=True):
+            run, error = self._outcome(answer, case, "cpu", 1)
+        if error:
+            raise CheckError(f"A larger case fails: {self.label(case, run)}.\n{error}\n{hint}")
 
     def _require_no_leftovers(self, answer: object, large: Case, seed: int) -> None:
         """What a large call leaves behind shows best in the smallest."""

@@ -47,6 +47,8 @@ class Rehearsal(Launch):
         report = super().run()
         if self.is_load_known and not report.findings:
             report.load_capacity = math.prod(report.grid) * max(self.loaded.values(), default=0)
+            least = math.prod(report.grid) * min(self.loaded.values(), default=0)
+            report.load_range = least, report.load_capacity
         return report
 
     def _run_program(self, program: Program) -> None:

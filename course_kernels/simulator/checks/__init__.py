@@ -27,6 +27,8 @@ class Checks:
         self._dropped: Dropped | None = None
 
     def of(self, wave: Wave) -> list[Observer]:
+        if wave.launch.is_bare:
+            return [Bounds(wave, self.findings), Endless(wave, self.findings)]
         kinds = (Bounds, Alignment, Barriers, Masks, Undefined, Endless, FloatBits)
         checks: list[Observer] = [kind(wave, self.findings) for kind in kinds]
         if wave.first_block == 0 and wave.launch.kernel.has_folds:

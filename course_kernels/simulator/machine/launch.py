@@ -35,7 +35,7 @@ class Launch:
     ) -> None:
         self.kernel, self.linker, self.name = kernel, kernel.routine.linker, name
         self.grid, self.block, self.shared_bytes = grid, block, shared_bytes
-        self.gpu, self.is_reversed, self.rounding, self.lost_tries = setting()
+        self.gpu, self.is_reversed, self.rounding, self.lost_tries, self.is_bare = setting()
         self.given_cluster, self.cluster = cluster, cluster or kernel.cluster or (1, 1, 1)
         self.cluster_blocks = prod(self.cluster)
         self.total_shared_bytes = kernel.static_shared_bytes + shared_bytes

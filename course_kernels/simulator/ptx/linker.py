@@ -10,6 +10,7 @@ import numpy as np
 from course_kernels.simulator.findings import Dim3, KernelError
 from course_kernels.simulator.ptx import addresses
 from course_kernels.simulator.ptx.detours import detours_in
+from course_kernels.simulator.ptx.fields import fields_in
 from course_kernels.simulator.ptx.flow import Flow
 from course_kernels.simulator.ptx.folds import folds_in
 from course_kernels.simulator.ptx.parser import Function, Instruction, Module, Variable, source_name
@@ -47,6 +48,7 @@ class Routine:
             self.frame_names.update(variable.name for variable in function.parameters + function.results)
         self.folds = folds_in(self.flow)
         self.detours = detours_in(self.flow, self.parameter_offsets)
+        self.fields = fields_in(self.flow)
         self.speculative = {
             load: selection
             for block in self.flow.blocks
@@ -100,6 +102,7 @@ class Kernel:
         self.static_shared_bytes: int = sum(variable.size for variable in shared.values())
         self.has_folds = any(item.folds.giving for item in routines)
         self.has_detours = any(item.detours for item in routines)
+        self.has_fields = any(item.fields for item in routines)
         self.stack_bytes = sum(item.frame_size for item in routines)
         directives = routine.function.directives
         bound = _extent("maxntid", directives) or _extent("reqntid", directives)

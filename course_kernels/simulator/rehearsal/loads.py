@@ -42,8 +42,8 @@ class Loads(Observer):
             self.by_lane[lanes] += trips * each
 
     @property
-    def of_busiest_block(self) -> int:
-        return int(self.by_lane.reshape(self._blocks, -1).sum(1).max())
+    def by_block(self) -> list[int]:
+        return self.by_lane.reshape(self._blocks, -1).sum(1).tolist()
 
     @property
     def repeated(self) -> int:
@@ -62,4 +62,4 @@ def capacity(launch: Launch, waves: Sequence[Loads]) -> int | None:
     }
     if len(launch.blocks) < blocks and loads.difference(*(wave.executed for wave in waves)):
         blocks += 1  # a block that was left out may take a ragged end, as the last to finish does
-    return blocks * max(wave.of_busiest_block for wave in waves) - sum(wave.repeated for wave in waves)
+    return blocks * max(max(wave.by_block) for wave in waves) - sum(wave.repeated for wave in waves)

@@ -134,6 +134,10 @@ def _run(launch: PartialLaunch, code: Decoded, source: str, budget: int, more: l
         report.omits_blocks = len(launch.blocks) < prod(launch.grid)
         if not any(wave.has_skipped for wave in loads):
             report.outcome = launch.pages
+    # One that gives up after skipping trips, as at a ticket, has usually done its loading.
+    if all(wave.is_known for wave in loads) and (report.outcome or any(wave.has_skipped for wave in loads)):
+        totals = [prod(launch.grid) * loaded for wave in loads for loaded in wave.by_block]
+        report.load_range = min(totals), max(totals)
     report.findings = list(findings.found.values())
     report.notes = [Note(item.line, item.message) for item in harmless.found.values()]
     return report

@@ -142,4 +142,10 @@ def two_pass_max(x):
         {"{\n        partials[blockIdx.x] =": "{ if (sum != 0) partials[blockIdx.x] ="},
         says="blocks of zeros",
     ),
+    wrong(
+        "last_block_mean",
+        "a high cap on the trips",
+        {"i < n; i += gridDim.x * 32": "i < min(n, 5 << 20); i += gridDim.x * 32"},
+        says="less often",
+    ),
 ]

@@ -103,4 +103,10 @@ ANSWERS = [
         {"if (keeper) {\n        while": "__syncthreads(); { while", GATE_OPEN: ""},
         says="not wait in all its threads",
     ),
+    wrong(
+        "last_block_counts",
+        "a total in 24 bits",
+        {"= totals[bin];": "= totals[bin] & 0xffffff;"},
+        says="24 bits",
+    ),
 ]

@@ -184,4 +184,10 @@ ANSWERS = [
         says="has outgrown",
     ),
     valid("coarse_histogram", "a program counts in floats", {"[32], tl.int32": "[32], tl.float32"}),
+    wrong(
+        "coarse_histogram",
+        "a stride for 256 programs at most",
+        {"tl.num_programs(0) * BLOCK": "tl.minimum(tl.num_programs(0), 256) * BLOCK"},
+        says="more often",
+    ),
 ]
