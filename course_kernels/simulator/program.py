@@ -16,6 +16,7 @@ from course_kernels.simulator.machine.limits import require_legal, require_small
 from course_kernels.simulator.machine.memory import Buffer
 from course_kernels.simulator.machine.observer import Observer
 from course_kernels.simulator.machine.wave import Wave
+from course_kernels.simulator.packed import PackedNumbers
 from course_kernels.simulator.provenance.taper import Taper
 from course_kernels.simulator.ptx.linker import Kernel, Linker
 from course_kernels.simulator.ptx.parser import parse
@@ -28,6 +29,7 @@ from course_kernels.simulator.sampling.running import Sample, sample
 from course_kernels.simulator.sampling.unrolling import Listing
 from course_kernels.simulator.speeds import Speeds
 from course_kernels.simulator.tally import Tally
+from course_kernels.simulator.unlucky import Unlucky
 
 MAX_REHEARSED_STATEMENTS = 2000  # merely decoding these takes 0.2 s
 
@@ -53,7 +55,8 @@ class Program:
         """Runs the kernel with the mangled name `entry`. Faults are returned as the report's findings."""
         launch = Launch(self.kernel(entry, name), name, grid, block, shared_bytes, args, cluster)
         require_legal(launch)
-        require_small(launch)
+        if not launch.is_bare:
+            require_small(launch)
         return self._simulate(launch, plan_waves(launch), record)
 
     def rehearse(self, entry: str, call: Call) -> Report:
@@ -82,10 +85,14 @@ class Program:
 
         def observe(wave: Wave) -> list[Observer]:
             observers = [*checks.of(wave), tally]
+            if launch.lost_tries:
+                observers.append(Unlucky(launch.lost_tries))
             if launch.kernel.has_detours:
                 if launch.rounding:
                     observers.append(CoarseFloats(launch.rounding))
                 observers.append(FloatedNumbers(report.floated, trusts_data=True))
+            if launch.kernel.has_fields:
+                observers.append(PackedNumbers(report.packed))
             if record and wave.first_block < RECORDED_BLOCKS:
                 taper = Taper(wave, self._code)
                 report.tapes.update(dict.fromkeys(taper.blocks, taper.tape))

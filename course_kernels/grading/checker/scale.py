@@ -2,7 +2,7 @@
 
 import math
 import mmap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,10 @@ from course_kernels.grading.checker.runs import Run
 from course_kernels.runtime import cdiv
 from course_kernels.simulator import Floated, Properties, Report
 
+Numbers = dict[tuple[str, int], Floated]  # by source and line
+
 PROMISED_ELEMENTS = 50_000_000  # in a tensor, as every exercise notebook says
+PROMISED_WARPS = PROMISED_ELEMENTS // 32  # at a thread an element; a swap can lose to each
 MOST_ELEMENTS = 9_500_000  # in all of a case's tensors: the simulator's limit, less room for scratch
 _ANY_TILE = 15 << 16  # a multiple of the usual blocks and tiles, 96 and 640 among them
 
@@ -50,9 +53,18 @@ def ragged(n: int, unit: int) -> int:
     return (n - unit) // _ANY_TILE * _ANY_TILE + unit if n > _ANY_TILE else n
 
 
-def floated(reports: Sequence[Report]) -> dict[tuple[str, int], Floated]:
-    """By source and line, the largest whole number that these launches pass through a float."""
-    found = [((report.source, line), one) for report in reports for line, one in report.floated.items()]
+def floated(reports: Sequence[Report]) -> Numbers:
+    """The largest whole numbers that these launches pass through a float."""
+    return _largest((report.source, report.floated) for report in reports)
+
+
+def packed(reports: Sequence[Report]) -> Numbers:
+    """The largest that they read from a bit field."""
+    return _largest((report.source, report.packed) for report in reports)
+
+
+def _largest(by_source: Iterable[tuple[str, dict[int, Floated]]]) -> Numbers:
+    found = [((source, line), one) for source, by_line in by_source for line, one in by_line.items()]
     return dict(sorted(found, key=lambda item: item[1].share))
 
 
@@ -86,7 +98,7 @@ def idle_sms(report: Report, gpu: Properties) -> str | None:
     )
 
 
-def _zeros(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+def zeros(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     # A shared mapping takes no memory until it is touched, and a grader's limit does not count it.
     memory = mmap.mmap(-1, math.prod(shape) * like.element_size())
     return torch.frombuffer(memory, dtype=like.dtype).view(shape)
@@ -96,14 +108,12 @@ def reshaped(names: Collection[str], run: Run, rows: int, columns: int) -> dict[
     """The arguments, with that shape for each matrix, and an element for each row in each vector."""
     values = {name: run[name] for name in names}
     return values | {
-        name: _zeros(x, [rows, columns][: x.ndim])
-        for name, x in values.items()
-        if isinstance(x, torch.Tensor)
+        name: zeros(x, [rows, columns][: x.ndim]) for name, x in values.items() if isinstance(x, torch.Tensor)
     }
 
 
 def stretched(
-    names: Collection[str], small: Run, large: Run, n: int, stand_in: Callable[..., torch.Tensor] = _zeros
+    names: Collection[str], small: Run, large: Run, n: int, stand_in: Callable[..., torch.Tensor] = zeros
 ) -> dict[str, Any] | None:
     """The arguments of size `n`, from how their shapes grow between two runs. None if that is unclear."""
     arguments = {}

@@ -19,7 +19,7 @@ class Loads(Observer):
     def __init__(self, wave: Wave) -> None:
         self._blocks = wave.blocks
         self.by_lane = np.zeros(wave.size, np.int64)  # bytes, from global memory
-        self.is_known = True
+        self.is_known, self.has_skipped = True, False
         self._addresses: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # by width
         self._room = _KEPT_ADDRESSES
         self.executed: set[Instruction] = set()
@@ -35,14 +35,15 @@ class Loads(Observer):
 
     def skip(self, lanes: np.ndarray, trips: int, each: np.ndarray | None) -> None:
         """Count trips that are not run. `each` is what the last few loaded, if that was the same in all."""
+        self.has_skipped = True
         if each is None or not each.any():
             self.is_known = False
         else:
             self.by_lane[lanes] += trips * each
 
     @property
-    def of_busiest_block(self) -> int:
-        return int(self.by_lane.reshape(self._blocks, -1).sum(1).max())
+    def by_block(self) -> list[int]:
+        return self.by_lane.reshape(self._blocks, -1).sum(1).tolist()
 
     @property
     def repeated(self) -> int:
@@ -61,4 +62,4 @@ def capacity(launch: Launch, waves: Sequence[Loads]) -> int | None:
     }
     if len(launch.blocks) < blocks and loads.difference(*(wave.executed for wave in waves)):
         blocks += 1  # a block that was left out may take a ragged end, as the last to finish does
-    return blocks * max(wave.of_busiest_block for wave in waves) - sum(wave.repeated for wave in waves)
+    return blocks * max(max(wave.by_block) for wave in waves) - sum(wave.repeated for wave in waves)
