@@ -14,6 +14,7 @@ def test_it_checks_times_and_draws_both_passes(fake_gpu, monkeypatch):  # noqa: 
     sizes = {"ELEMENTS": 64, "TUNED_WIDTHS": (8, 16), "HELD_OUT_WIDTHS": (), "FEW_WIDTHS": (8,)}
     for name, value in {**sizes, "SMALL_SHAPES": (), "OURS": stand_ins, "_REPEATS": 1}.items():
         monkeypatch.setattr(rows, name, value)
+    monkeypatch.setattr(rows, "COMPILED_WIDTHS", sizes["TUNED_WIDTHS"])
     monkeypatch.setattr(rows, "compiled", lambda function: fake_gpu.taking(6, function))
     monkeypatch.setattr(rows, "filling_caches", nullcontext)
     monkeypatch.setattr(rows, "_has_liger", lambda: False)

@@ -20,8 +20,9 @@ from course_kernels.measure.store.rows import COMPILED, COPY, FINISHED, FLOOR, T
 
 NAME, LIGER = "rows", "Liger"
 ELEMENTS = 2**27
-TUNED_WIDTHS = (64, 197, 768, 4096, 16384, 50257, 131072, 262144)
-HELD_OUT_WIDTHS = (100, 389, 3001, 11008, 32000, 151936)  # never timed while tuning
+COMPILED_WIDTHS = (64, 197, 768, 4096, 16384, 50257, 131072, 262144)  # for torch.compile and Liger too
+TUNED_WIDTHS = (*COMPILED_WIDTHS, 100, 389, 3001, 11008, 32000, 151936)
+HELD_OUT_WIDTHS = (112, 250, 1280, 7168, 30522, 201088)  # never timed while tuning
 FEW_WIDTHS = (768, 4096, 50257, 131072)  # for the other types
 BACKWARD_WIDTHS = (768, 50257)  # for torch.compile, which takes seconds for each
 SMALL_SHAPES = ((8, 4096), (4, 128256), (128, 1000), (2048, 768))
@@ -115,7 +116,7 @@ def _compiled_peers(case: Case) -> dict[str, Call]:
 
 
 def _has_compiled_peers(case: Case) -> bool:
-    widths = TUNED_WIDTHS if case.op in OURS else BACKWARD_WIDTHS
+    widths = COMPILED_WIDTHS if case.op in OURS else BACKWARD_WIDTHS
     return case.dtype == "bfloat16" and case.columns in widths and not is_small(case)
 
 

@@ -26,6 +26,7 @@ STRIP_BYTES = 256  # of each row
 FEW_ROWS = 32  # these fill a tile only if it is as wide as the block
 SHORT_ROWS, SHORT_RAGGED_ROWS = 256, 8  # a thread walks down such columns alone, if there are enough
 SHORT_RUN = 9  # for a small tensor, which then reaches more SMs and compiles sooner
+MOST_NOTES = 14  # that a thread can read at once, if the tile spans the matrix and a state is one word
 SECTOR_BYTES = 32
 _NARROW_RANGES = {torch.bool: (0, 1)} | {
     dtype: (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
@@ -101,6 +102,17 @@ def _run_length(job: Job, width: int, fitting: int, rows_each: int) -> int:
     return in_word * (words - (words - 1) % period if words > period else tiling.odd_up_to(words))
 
 
+def _digits(count: int, radix: int) -> int:
+    return cdiv((count - 1).bit_length(), radix.bit_length() - 1)
+
+
+def _radix(runs: int, down: int, is_simple: bool) -> int:
+    """A larger one makes for a shorter chain of waiting, but a thread needs registers for all its notes."""
+    if runs >= 4:
+        return 32 if runs >= 32 else 16 if runs >= 8 else 8
+    return 8 if is_simple and _digits(down, 8) * 7 <= MOST_NOTES * runs else 4
+
+
 def tiles(job: Job, strips: Strips) -> Run:
     rows, inner, width, device = job.outer * job.n, job.inner, strips.width, job.device
     size, result_size = job.dtype.itemsize, job.result.itemsize
@@ -118,10 +130,8 @@ def tiles(job: Job, strips: Strips) -> Run:
     shared_bytes = results_at + height * pitch * result_size + 128
 
     down = cdiv(rows, height)
-    # A larger radix makes for a shorter chain of waiting, but a thread needs registers for all its notes.
-    has_room = runs >= 4 or (is_flat and runs >= 2 and state_words == 1)
-    radix = 32 if runs >= 32 else 16 if runs >= 8 else 8 if has_room else 4
-    digits = 0 if height % job.n == 0 else cdiv((down - 1).bit_length(), radix.bit_length() - 1)
+    radix = _radix(runs, down, is_flat and state_words == 1)
+    digits = 0 if height % job.n == 0 else _digits(down, radix)
     note_lines = cdiv(width * state_words * 8, tiling.LINE_BYTES)
     kernel = job.kernel(
         "tiles", THREADS=threads, WIDTH=width, OVERLAP=strips.overlap, FLAT=is_flat, RUN=run,
