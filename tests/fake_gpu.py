@@ -14,6 +14,7 @@ class FakeGpu:
 
     def __init__(self):
         self.present, self.now, self.log = True, 0.0, []
+        self.is_host_late = False
 
     def taking(self, microseconds, fn=lambda *inputs: None):
         """`fn`, made to take this long. A function of the element count gives a time that grows."""
@@ -36,6 +37,9 @@ def fake_gpu(monkeypatch, tmp_path):
         def record(self):
             fake.log.append("event")
             self.at = fake.now
+
+        def query(self):
+            return fake.is_host_late
 
         def elapsed_time(self, end):
             return (end.at - self.at + fake.LAUNCH) / 1e3

@@ -23,6 +23,7 @@ FLUSH_BYTES = 256 << 20
 FEWEST_RUNS = 3
 _PAUSE_CYCLES = 150_000  # about as long as the fill takes on an H100
 _HEAD_START_CYCLES = 3 * _PAUSE_CYCLES  # the slowest launchers here take a slow host about twice that fill
+_LONG_HEAD_START_CYCLES = 10 * _HEAD_START_CYCLES  # for autograd on a busy host
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +95,7 @@ def time_together(
     """`time_gpu` for several callables that take turns, so that a drifting clock rate hits all alike.
 
     head_start: the GPU idles before the flush, so that even a slow host has queued its launches in time.
+    A run for which the host was still too late is taken again, once, with a longer one.
     """
     if repeats < 1:
         raise ValueError(f"repeats must be at least 1, not {repeats}")
@@ -103,16 +105,17 @@ def time_together(
     lead_in = _lead_in(flush_name(flush), device)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 
-    def run(fn: Callable[..., object]) -> float:
+    def run(fn: Callable[..., object], idle_cycles: int = 0) -> float:
         arguments = prepare() if prepare else ()
         with recording() as simulated:
             torch.cuda.synchronize()
-            if head_start:
-                pause(_HEAD_START_CYCLES)
+            if idle_cycles:
+                pause(idle_cycles)
             lead_in()
             start.record()
             result = fn(*arguments)
             end.record()
+            is_host_late = idle_cycles == _HEAD_START_CYCLES and start.query()
             torch.cuda.synchronize()
         if simulated and device.type == "cuda":
             raise gpu.MeasureError(
@@ -120,7 +123,7 @@ def time_together(
             )
         if verify:
             verify(result)
-        return start.elapsed_time(end) * 1e3
+        return run(fn, _LONG_HEAD_START_CYCLES) if is_host_late else start.elapsed_time(end) * 1e3
 
     for fn in fns.values():
         for _ in range(warmup):
@@ -133,7 +136,7 @@ def time_together(
         order.shuffle(running)  # nobody always follows the same neighbour
         for label in running:
             with guard(False):  # it has seen the warm-up
-                samples[label].append(run(fns[label]))
+                samples[label].append(run(fns[label], _HEAD_START_CYCLES if head_start else 0))
         if done >= FEWEST_RUNS:
             running = [label for label in running if sum(samples[label]) < budget * 1e6]
     return {label: Timing(tuple(times)) for label, times in samples.items()}

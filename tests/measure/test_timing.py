@@ -39,6 +39,15 @@ def test_a_head_start_comes_before_the_flush(fake_gpu, monkeypatch):
     assert log == ["synchronize", "pause", "fill", "event", "call", "event", "synchronize"]
 
 
+def test_a_run_that_waited_for_the_host_is_taken_again_once(fake_gpu):
+    fake_gpu.is_host_late = True
+    times = iter([90, 5])
+    timings = ck.time_together(
+        {"": lambda: fake_gpu.taking(next(times))()}, repeats=1, warmup=0, head_start=True
+    )
+    assert timings[""].samples == pytest.approx([5 + fake_gpu.LAUNCH])
+
+
 def test_warm_up_is_not_counted(fake_gpu):
     times = iter([900, 8, 8, 8])
     timing = ck.time_gpu(lambda: fake_gpu.taking(next(times))(), repeats=3, warmup=1)
