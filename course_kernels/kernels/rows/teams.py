@@ -13,10 +13,11 @@ from course_kernels.simulator.device import MAX_CLUSTER_BLOCKS
 WARP = 32
 WARPS_BLOCK = 128  # threads of a block whose teams are warps, or parts of one
 USUAL_LOADS = 4  # chunks that a thread holds of each tensor, unless the row needs more
+WARPS_LOADS = 6  # or so many, where the second warp of a block would be half idle
 LARGE_BLOCK = 512  # an SM holds two such blocks, so that one loads while the other stores
 CLUSTERS_BLOCK = 256  # smaller blocks fill the SMs more evenly
 RAGGED_LANES = 8  # the fewest that store a ragged row, since each store ends in parts of sectors
-LONE_LOADS = 6  # the most that a lane takes in a team of one or two: their loads hardly coalesce
+LONE_LOADS = 7  # the most that a lane takes in a team of one or two: their loads hardly coalesce
 TILE_LOADS = 8  # of a row that is not held, whose loop needs registers too
 TILES = 3  # of a row that need not be held: each costs a wait, but fewer leave more lanes idle
 
@@ -75,6 +76,8 @@ def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties)
     loads = 2 if is_small else USUAL_LOADS
     if chunks <= WARP * loads:
         return _part_of_a_warp(work, chunks, is_ragged, loads)
+    if not is_small and chunks <= WARP * min(WARPS_LOADS, work.loads):
+        return Team(WARP, cdiv(chunks, WARP))
     if not work.reduces:
         return _holding(chunks, loads, CLUSTERS_BLOCK, chunks)._replace(is_loose=True)
     if is_small and (team := _holding(chunks, loads, LARGE_BLOCK, most_blocks)).threads <= work.threads:
@@ -122,6 +125,8 @@ def _only_reading(
 def _passing_through(work: Work, rows: int, chunks: int, most_blocks: int, gpu: Properties) -> Team:
     """A team that is too small to hold the row, if there are enough rows to fill the GPU with such."""
     threads = max(work.lanes, power_of_two(cdiv(chunks, TILES * TILE_LOADS), CLUSTERS_BLOCK))
+    if rows <= gpu.sm_count * work.threads // WARPS_BLOCK:  # one wave, and no second that is nearly empty
+        threads = min(threads, WARPS_BLOCK)
     to_fill_gpu = min(cdiv(gpu.sm_count * LARGE_BLOCK, rows), cdiv(chunks, TILE_LOADS))
     threads = max(threads, power_of_two(to_fill_gpu, LARGE_BLOCK))
     return Team(threads, TILE_LOADS, power_of_two(to_fill_gpu // threads, most_blocks))

@@ -130,7 +130,9 @@ def wide_rows(job: Job, channels: int = 0, plane: int = 0) -> Run:
 def _row_splits(job: Job, steps: int) -> int:
     """One wave of blocks, or up to four if each takes four steps: a block reads nothing while it ends."""
     wave = job.sms * RESIDENT // 256
-    most = max(wave // job.outer, min(steps // 4, 4 * wave // job.outer))
+    most = min(steps // 4, 4 * wave // job.outer)
+    if most * job.outer < 1.5 * wave:  # or else the second wave would be mostly empty
+        most = wave // job.outer
     return _even_split(steps, min(most, MAX_BLOCKS // job.outer)) if steps > 2 else 1
 
 
