@@ -111,3 +111,9 @@ def test_other_answer(topic, attempt, monkeypatch):
         assert find(name).verify(given)
     else:
         assert attempt.says in feedback(name, given)
+
+
+def test_unread_elements_are_no_cause_where_a_search_skips_them():
+    sources = sources_by_exercise(notebook("by_key"))["even_shares"]
+    edited = [source.replace("atomicAdd(", "if (sum > 0) atomicAdd(") for source in sources]
+    assert "never read" not in feedback("even_shares", answer("by_key", "even_shares", edited))

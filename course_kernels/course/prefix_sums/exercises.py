@@ -154,6 +154,7 @@ EXERCISES = [
         "const float* notes, const int* is_so_far, float* out, int n",
         inputs=_notes,
         reference=_carries,
+        reads_all=False,
         block=32,
         grid=lambda n: n,
         sizes=(1, 2, 33, 41, 43, 80, 1000),

@@ -187,7 +187,7 @@ EXERCISES = [
         block=(64, 256),
         grid=3,
         sizes=(1, 2, 33, 257, 50_001),
-        extra_cases=data.cases_with(110_003, data.equal_bytes, block=256),
+        extra_cases=data.cases_with(110_003, data.equal_bytes),
         full_size=scale.PROMISED_ELEMENTS,
         rules=[
             rules.avoids("match|vote", "It uses a match or a vote. Let the layout keep the lanes apart."),

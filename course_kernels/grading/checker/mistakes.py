@@ -154,7 +154,7 @@ def _is_a_step_away(got: torch.Tensor, expected: torch.Tensor) -> bool:
 
 
 def _miscounted_loads(run: Run, is_reduction: bool) -> Iterator[str]:
-    if not run.reports:
+    if not run.reports or not run.reads_all:
         return
     loaded, held = run.counters.global_load_bytes, sum(tensor.nbytes for tensor in run.inputs.values())
     counts = f"Your kernels load {loaded:,} bytes, and the input has {held:,}"

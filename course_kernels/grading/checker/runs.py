@@ -44,6 +44,7 @@ class Run:
     poison: float | None  # what the output held before the call; None if the exercise set its start
     agrees: Callable[[torch.Tensor, torch.Tensor], bool]  # within the exercise's tolerance
     reference: Callable[..., torch.Tensor]  # of `values`, with any of them replaced by keyword
+    reads_all: bool = True  # whether a right answer must load every element
     got: torch.Tensor = field(init=False)
     reports: list[Report] = field(default_factory=list)  # one for each simulated launch
     budgets: list[Budget] = field(default_factory=list)  # of the rules that have judged it

@@ -175,6 +175,11 @@ class TensorExercise(Trials):
         n = scale.affordable(16 * run["n"], run, _SECONDS_IF_ASKED)
         if n < 2 * run["n"]:
             return
+        # An element or an index is the same in a smaller case, which costs far less than the larger one.
+        smaller, _ = self._outcome(answer, case | {"n": run["n"] // 16}, "cpu", 0)
+        before, now = numbers(smaller.reports), numbers(run.reports)
+        if all(before.get(place) == now[place] for place in suspects):
+            return
         larger = self.trial(answer, case | {"n": n}).run
         for place, found in sorted(numbers(larger.reports).items()):
             at_limit = found._replace(number=found.number * scale.promised_size(larger) / n)

@@ -58,6 +58,7 @@ class Trials(Exercise):
     output: str = "out"
     start: float | None = None
     sizes: Sequence[int] = (1, 2, 31, 33, 256, 257, 1000, 4099)
+    reads_all: bool = True
     mistakes: Sequence[Mistake] = ()
     hints: Mapping[str, str] = field(default_factory=dict)
 
@@ -193,7 +194,7 @@ class Trials(Exercise):
         def agrees(got: torch.Tensor, wanted: torch.Tensor) -> bool:
             return self._mismatch(got, wanted, originals) is None
 
-        return Run(values, inputs, expected, poison, agrees, reference), guarded
+        return Run(values, inputs, expected, poison, agrees, reference, self.reads_all), guarded
 
     def _make_inputs(self, sources: list[str], values: Case) -> Case:
         if maker := values.get("make_inputs", self.inputs):

@@ -11,6 +11,7 @@ import numpy as np
 
 from course_kernels.simulator.checks.check import Check, Findings, Stopped
 from course_kernels.simulator.machine.lanes import UNSET, Frame, Group
+from course_kernels.simulator.machine.launch import Launch
 from course_kernels.simulator.machine.waiting import LoopRun
 from course_kernels.simulator.machine.wave import Wave
 from course_kernels.simulator.ptx.flow import BasicBlock, Loop
@@ -76,7 +77,8 @@ class Endless(Check):
         if (is_searching or takes_turns) and watch.extra_looks < _EXTRA_LOOKS and not self.findings.found:
             watch.extra_looks += 1
             return
-        what = f"has gone round this loop {run.iterations:,} times with no end in sight. {_advice(loop)}"
+        advice = _advice(loop, wave.launch)
+        what = f"has gone round this loop {run.iterations:,} times with no end in sight. {advice}"
         self._stop(group, loop.line or group.frame.line, what)
 
     def _stop(self, group: Group, line: int, what: str) -> None:
@@ -89,12 +91,14 @@ def _closes_in(before: float, now: float, iterations: int) -> bool:
     return now < before and (is_fast_enough or iterations < _FEW_ITERATIONS)
 
 
-def _advice(loop: Loop) -> str:
+def _advice(loop: Loop, launch: Launch) -> str:
     if loop.polls:
+        blocks, room = len(launch.blocks), launch.resident_blocks
+        crowding = f" Only {room:,} of the {blocks:,} blocks fit on the GPU at once: it may not have started."
         return (
             "It waits for another thread to change memory, and none does. Check that the flag is set or the "
             "lock released, and that the thread which should do so is not itself waiting."
-        )
+        ) + (crowding if blocks > room else "")
     return (
         "Check that the loop's variable moves toward its limit and can get there. If the loop is meant "
         "to be this long, run it on a GPU."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from course_kernels.simulator.ptx.flow import BasicBlock, Flow
 from course_kernels.simulator.ptx.parser import Instruction, integer
 
-_WIDTHS = range(17, 26)  # 26 bits count all the elements that an exercise promises
+_WIDTHS = range(16, 26)  # 26 bits count all the elements that an exercise promises
 
 
 class Field(NamedTuple):
@@ -20,6 +20,8 @@ def fields_in(flow: Flow) -> dict[BasicBlock, list[Field]]:
 
 
 def _field(item: Instruction) -> Field | None:
+    if _reads_a_short(item):
+        return Field(item, 16)
     if item.name not in ("and", "shr", "bfe") or item.has("pred") or item.operands[-1].kind != "number":
         return None
     width, number = int(item.modifiers[-1][1:]), integer(item.operands[-1].name)
@@ -29,3 +31,12 @@ def _field(item: Instruction) -> Field | None:
     else:
         field = Field(item, width - number if item.name == "shr" else number)
     return field if field.bits in _WIDTHS else None
+
+
+def _reads_a_short(item: Instruction) -> bool:
+    """It loads one, or widens one to a larger integer. What a kernel is given is data, and no count."""
+    if not item.modifiers or item.modifiers[-1] not in ("u16", "s16"):
+        return False
+    if item.name == "ld":
+        return item.has("shared", "local")
+    return item.name == "cvt" and item.modifiers[-2][0] in "su"

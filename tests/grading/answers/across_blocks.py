@@ -148,4 +148,10 @@ def two_pass_max(x):
         {"i < n; i += gridDim.x * 32": "i < min(n, 5 << 20); i += gridDim.x * 32"},
         says="less often",
     ),
+    wrong(
+        "shares_of_total",
+        "every block waits",
+        {ADD: "atomicAdd(total, sum); while (gridDim.x > 999 && *(volatile float*)total < n / 2) {} }"},
+        says="may not have started",
+    ),
 ]

@@ -57,7 +57,7 @@ ANSWERS = [
         says="uses atomics",
     ),
     wrong("softmax_op", "transposed", {"x.contiguous()": "x"}, says="matrix that is transposed"),
-    wrong("softmax_op", "expanded", {"dy.contiguous()": "dy"}, says="is expanded"),
+    wrong("softmax_op", "expanded", {"dy.contiguous()": "dy"}, says="strides are (0, 1)"),
     wrong("softmax_op", "no second fake", {"softmax_gradient.register_fake": ""}, says="could not plan"),
     wrong(
         "softmax_op",

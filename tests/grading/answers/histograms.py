@@ -111,4 +111,10 @@ ANSWERS = [
         },
         says="repeating bytes",
     ),
+    wrong(
+        "colour_histogram",
+        "16 bits of a count, in a fixed grid",
+        {COLOUR_GRID: "12, 1024", "[bin], mine[bin])": "[bin], mine[bin] & 0xffff)"},
+        says="with one colour",
+    ),
 ]

@@ -80,7 +80,7 @@ ANSWERS = [
         "ten_bit_replicas",
         "16 bits a replica",
         {"total += copies[bin][k]": "total += copies[bin][k] & 0xffff"},
-        says="n = 4800007",
+        says="picture = blank",
     ),
     wrong(
         "last_block_counts",

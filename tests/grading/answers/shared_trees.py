@@ -169,4 +169,5 @@ ANSWERS = [
         {"range_kernel[groups, group, 2 * 4": "range_kernel[min(groups, 65535), group, 2 * 4"},
         says="load at most",
     ),
+    wrong("group_ranges", "arrays that overlap", {SECOND: "float* high = low + 1;"}, says="arrays overlap"),
 ]

@@ -32,6 +32,13 @@ class Array:
         self.shape, self.strides = tuple(tensor.shape), tensor.stride()
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         self.length = last + 1 if tensor.numel() else 0  # with the gaps of a strided tensor
+        self.is_expanded = self.length < tensor.numel()  # several indices share an element
+
+    def advice_on_strides(self) -> str:
+        return (
+            f"{self.name} is not contiguous: its shape is {self.shape} and its strides are {self.strides}. "
+            "Pass the strides and multiply each index by its own, or give the kernel a .contiguous() tensor."
+        )
 
     def element(self, address: int) -> str:
         return f"{self.name}[{(address - self.start) // self.itemsize}]"
@@ -60,6 +67,8 @@ def check_bounds(access: Access, complain: Callable[[Fault], None]) -> None:
     if outside.any():
         if offsets[outside][0] < 0:
             advice = "Check the offsets; past 2**31 they wrap unless you start from .to(tl.int64)."
+        elif array.is_expanded:
+            advice = array.advice_on_strides()
         elif addresses.size == 1:
             advice = "Check the index, and that the tensor is large enough for the grid."
         else:

@@ -60,7 +60,7 @@ class Strides:
         indices = self.layouts[array].indices(offsets)
         if (in_gap := indices < 0).any():
             message = f"{access.does(in_gap)}, which lies in a gap between the elements of {array.name}."
-            self.complain(Fault("strides", f"{message} {_advice(array)}"))
+            self.complain(Fault("strides", f"{message} {array.advice_on_strides()}"))
             return
         for other, (earlier, its_offsets) in self.latest.items():
             untold = self.untold & {array, other}
@@ -72,13 +72,5 @@ class Strides:
                     f"uses the same offsets for {other.name} and {array.name}, which are laid out "
                     f"differently: offset {offsets[differs][0]} is not the same element of both. "
                 )
-                self.complain(Fault("strides", message + _advice(untold.pop()), earlier.place))
+                self.complain(Fault("strides", message + untold.pop().advice_on_strides(), earlier.place))
         self.latest[array] = access, offsets
-
-
-def _advice(array: Array) -> str:
-    name = array.name
-    return (
-        f"{name} is not contiguous: its shape is {array.shape} and its strides are {array.strides}. Pass the "
-        f"strides and multiply each index by its own, or give the kernel a .contiguous() tensor."
-    )

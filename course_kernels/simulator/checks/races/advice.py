@@ -82,6 +82,11 @@ def _with_a_barrier(race: Race) -> str:
             f"step, that is not enough: read into a variable, synchronize with {barrier}, then write, and "
             "synchronize again before the next read."
         )
+    if race.verbs == {WRITES} and race.is_one_line:
+        return (
+            f"{cause}Give each thread an element of its own: do two arrays overlap? If the threads are meant "
+            f"to take turns, put a {barrier} between the turns."
+        )
     if race.distance == IN_WARP:
         return f"{cause}Put a __syncwarp() or __syncthreads() between the two."
     team = "block" if race.distance == IN_BLOCK else "cluster"
