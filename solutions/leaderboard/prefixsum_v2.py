@@ -354,9 +354,9 @@ THREADS = 256
 LINE_BYTES = 128  # of the cache
 
 
-def tile_bytes(device: int) -> int:
-    """Four tiles to an SM, so that some load while others wait. A block needs about 1.5 KiB besides."""
-    return properties(device).shared_bytes_per_block // 4 - 1536
+def tile_bytes(device: int, per_sm: int = 4) -> int:
+    """Several tiles to an SM, so that some load while others wait. A block needs about 1.5 KiB besides."""
+    return properties(device).shared_bytes_per_block // per_sm - 1536
 
 
 def odd_up_to(most: int) -> int:
