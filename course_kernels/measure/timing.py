@@ -94,8 +94,8 @@ def time_together(
 ) -> dict[str, Timing]:
     """`time_gpu` for several callables that take turns, so that a drifting clock rate hits all alike.
 
-    head_start: the GPU idles before the flush, so that even a slow host has queued its launches in time.
-    A run for which the host was still too late is taken again, once, with a longer one.
+    With `head_start` the GPU idles before the flush, so that even a slow host has queued its launches in
+    time. A run for which the host was still too late is taken again, once, with a longer one.
     """
     if repeats < 1:
         raise ValueError(f"repeats must be at least 1, not {repeats}")
