@@ -67,10 +67,8 @@ class Gated(Cuda):
 
     def _impatience(self, answer: Any, values: Case) -> str | None:
         """At a gate that never opens. `out` is a null pointer, so that any use of it is a finding."""
-        for setting in (
-            rehearsing(),
-            simulating(lost_tries=_LONG_WAIT),
-        ):  # the first is quick, but may give up
+        # A rehearsal is quick, but may give up.
+        for setting in (rehearsing(), simulating(lost_tries=_LONG_WAIT)):
             try:
                 with setting:
                     self.call(answer, values | {"out": None})
