@@ -121,6 +121,31 @@ def test_correct_code_has_no_finding(body, grid):
     assert not rehearse(body, grid, x=torch.zeros(64)).findings
 
 
+@pytest.mark.parametrize("grid", [4, 100_000])
+@pytest.mark.parametrize("wait", ["while (!__ldcg(out)) {}", "while (!__ldca(out)) __nanosleep(50);"])
+@pytest.mark.parametrize(
+    "signal",
+    [
+        "atomicExch(out, 1);",
+        "*out = 1;",
+        "*(n > 3 ? out : (int*)x) = 1;",
+        "__shared__ int* volatile kept; kept = out; *kept = 1;",
+        "struct Own { __noinline__ static __device__ void set(int* flag) { *flag = 1; } }; Own::set(out);",
+    ],
+)
+def test_a_wait_that_is_a_race_is_not_called_endless(signal, wait, grid):
+    late = f"for (int j = 0; j < n; j++) atomicAdd(x, 1); {signal}"
+    body = f"if (i == 0) {{ {wait} }} if (i == 64 * 3) {{ {late} }}"
+    assert set(kinds(rehearse(body, grid))) <= {"race"}
+
+
+def test_a_flag_may_be_set_under_another_name():
+    body = "if (i == 0) while (!__ldcg(out)) {} if (i == 64 * 3) *x = 1;"
+    out = torch.zeros(64, dtype=torch.int32)
+    assert not rehearse(body, 100_000, x=out.view(torch.float32), out=out).findings
+    assert kinds(rehearse(body, 100_000, out=out)) == ["step-limit"]
+
+
 def test_a_pointer_held_in_a_tensor_is_no_fault():
     x = torch.zeros(64)
     table = torch.tensor([x.data_ptr()]).view(torch.int32)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -18,6 +19,7 @@ from course_kernels.simulator.ptx.flow import BasicBlock
 from course_kernels.simulator.ptx.parser import Instruction
 from course_kernels.simulator.rehearsal.counting import SAMPLES, Counting, bits, even_steps
 from course_kernels.simulator.rehearsal.loads import Loads
+from course_kernels.simulator.rehearsal.targets import Targets
 
 _WORTH_SKIPPING = 32
 _WORK_OF_A_LOOK = 80  # counts against the budget, or a tight loop would take the longest
@@ -89,14 +91,19 @@ class Loops(Check):
             self._progress += 1
             self._look_for_circle(counting, watch, group, counting.deciding)
         else:
-            if counting.is_deaf and not self._reads_what_is_written(counting):
+            if counting.is_deaf and not self._reads_what_may_change(counting):
                 self._look_for_circle(counting, watch, group, counting.carried)
             self._look_for_standstill(counting, watch, group)
         if counting.tests:
             self._count(counting, watch, group)
 
-    def _reads_what_is_written(self, counting: Counting) -> bool:
-        return any(load in counting.inside and region in self._written for load, region in self._read)
+    @cached_property
+    def _targets(self) -> Targets:
+        return Targets(self.wave.launch)
+
+    def _reads_what_may_change(self, counting: Counting) -> bool:
+        regions = {region for load, region in self._read if load in counting.inside}
+        return any(map(self._targets.may_change, regions))
 
     def _look_for_circle(self, counting: Counting, watch: _Watch, group: Group, names: Iterable[str]) -> None:
         state = _state(group, names)
