@@ -16,7 +16,7 @@ NCHW, CHANNELS_LAST = (0, 1, 2, 3), (0, 2, 3, 1)
 # name: (shape, the order of its dimensions in memory, dim, the launches in the simulator)
 MODELS = {
     "batch norm, large images": ((3, 5, 13, 13), NCHW, (0, 2, 3), "wide_rows merge"),
-    "batch norm, huge images": ((2, 3, 100, 100), NCHW, (0, 2, 3), "wide_rows merge"),
+    "batch norm, huge images": ((2, 3, 99, 101), NCHW, (0, 2, 3), "wide_rows merge"),
     "batch norm, small images": ((70, 6, 7, 7), NCHW, (0, 2, 3), "tall_columns merge"),
     "batch norm, a small batch": ((3, 6, 7, 7), NCHW, (0, 2, 3), "narrow_rows merge"),
     "batch norm, channels last": ((5, 40, 7, 7), CHANNELS_LAST, (0, 2, 3), "tall_columns"),
@@ -63,6 +63,22 @@ def test_the_layouts_of_models_are_read_where_they_lie(model, device):
 )
 def test_aligned_planes_take_one_launch(shape, op, dtype, device):
     x = noise(shape, dtype).to(device)
+    with recording() as reports:
+        assert_like_torch(x, op, (1, 3))
+    assert device.type == "cuda" or {report.kernel for report in reports} == {"wide_rows"}
+
+
+@pytest.mark.parametrize("offset", [0, 3])
+@pytest.mark.parametrize(
+    ("shape", "op", "dtype"),
+    [
+        ((2, 50, 4, 67), "sum", torch.float32),
+        ((1, 70, 8, 169), "var", torch.bfloat16),  # a thread has several of the ends
+        ((1, 40, 2, 1038), "max", torch.float32),  # blocks share a channel
+    ],
+)
+def test_ragged_planes_take_one_launch_if_the_images_are_aligned_alike(shape, op, dtype, offset, device):
+    x = placed(noise(shape, dtype), device, offset)
     with recording() as reports:
         assert_like_torch(x, op, (1, 3))
     assert device.type == "cuda" or {report.kernel for report in reports} == {"wide_rows"}

@@ -21,6 +21,7 @@ Shapes = dict[str, tuple[tuple[int, ...], tuple[int, ...]]]  # name: (the shape 
 # All take at least 32 MiB in bfloat16. NHWC is torch's channels_last.
 TUNED_MODELS: Shapes = {
     "batch norm NCHW 56²": ((128, 64, 56, 56), (0, 2, 3)),
+    "batch norm NCHW 35²": ((96, 288, 35, 35), (0, 2, 3)),
     "batch norm NCHW 28²": ((64, 512, 28, 28), (0, 2, 3)),
     "batch norm NCHW 14²": ((128, 1024, 14, 14), (0, 2, 3)),
     "batch norm NCHW 7²": ((256, 2048, 7, 7), (0, 2, 3)),
@@ -31,6 +32,7 @@ TUNED_MODELS: Shapes = {
     "global pool NHWC": ((256, 7, 7, 2048), (1, 2)),
     "2 × 2 pool NCHW": ((32, 64, 56, 2, 56, 2), (3, 5)),
     "2 × 2 pool NHWC": ((32, 56, 2, 56, 2, 64), (2, 4)),
+    "3 × 3 pool NHWC": ((16, 40, 3, 40, 3, 128), (2, 4)),
     "4 × 4 pool NCHW": ((16, 128, 32, 4, 32, 4), (3, 5)),
     "bias gradient 768": ((64, 512, 768), (0, 1)),
     "bias gradient 4096": ((4, 2048, 4096), (0, 1)),
@@ -38,18 +40,19 @@ TUNED_MODELS: Shapes = {
     "sequence 512": ((64, 512, 768), (1,)),
     "sequence 2048": ((4, 2048, 4096), (1,)),
     "12 heads": ((8, 12, 512, 512), (1,)),
+    "32 heads": ((4, 2048, 32, 128), (2,)),
     "each head": ((32, 16, 512, 64), (0, 2)),
     "group norm NCHW": ((16, 32, 10, 64, 64), (2, 3, 4)),
     "group norm NHWC": ((16, 64, 64, 32, 10), (1, 2, 4)),
 }
 HELD_OUT_MODELS: Shapes = {
-    "batch norm NCHW 35²": ((96, 288, 35, 35), (0, 2, 3)),
+    "batch norm NCHW 19²": ((96, 640, 19, 19), (0, 2, 3)),
     "batch norm NHWC 112²": ((64, 112, 112, 96), (0, 1, 2)),
     "global pool NHWC 19²": ((48, 19, 19, 2560), (1, 2)),
-    "3 × 3 pool NHWC": ((16, 40, 3, 40, 3, 128), (2, 4)),
+    "5 × 5 pool NHWC": ((16, 20, 5, 20, 5, 192), (2, 4)),
     "bias gradient 11008": ((2, 2048, 11008), (0, 1)),
     "sequence 1500": ((24, 1500, 1280), (1,)),
-    "32 heads": ((4, 2048, 32, 128), (2,)),
+    "40 heads": ((3, 2048, 40, 128), (2,)),
     "group norm NHWC 128²": ((4, 128, 128, 32, 16), (1, 2, 4)),
 }
 _MATRICES: Shapes = {

@@ -17,6 +17,7 @@ from course_kernels.runtime import Launch, cdiv
 
 MAX_BLOCKS = 4096  # of a launch whose rows are split: scratch for 16 on each of up to 256 SMs
 TILE_THREADS, TILE_LOADS = 128, 8  # narrow rows go through tiles of 16 KiB
+PACKS_BYTES = 128  # that a thread can have in flight: half of its 64 registers
 PACK = 4  # columns that a thread looks after: 16 bytes of float32, and four states to keep in registers
 
 # Where one mapping takes over from another. These were tuned on an H100 and an H200.
@@ -25,6 +26,7 @@ WIDE_ELEMENTS = 120  # any other ragged row is wide from here, where its ends ar
 COALESCED_BYTES = 64  # fewer bytes side by side than two sectors make poor loads
 LINE_BYTES = 128  # a cache line: from here, it does not matter where the next row lies
 PLANE_BYTES = 256  # of a row that lies in pieces: the sectors at their ends are fetched twice
+PLANES_ENDS = 1024  # its elements outside whole chunks, for which its threads have registers
 SHORT_ROWS = 32  # a thread is down such a column in at most four steps
 PATCH_WIDTH = 8  # a row of a thread's patches takes half of its registers
 SMALL_MATRIX = 8192  # elements that a block of tall_columns takes in one step: 256 threads x 8 loads x PACK
@@ -66,16 +68,10 @@ def choose(job: Job) -> Run:
 def _has_wide_planes(job: Job) -> bool:
     """Whether the rows along both reduced axes suit wide_rows.cu, which finds their chunks in 32 bits."""
     _, images, channels, plane, inner = job.layout
-    is_aligned = job.aligned_pack(plane, job.chunk) == job.chunk
+    is_regular = channels * plane % job.chunk == 0 and images * job.most_ragged(plane) <= PLANES_ENDS
     is_wide = plane * job.dtype.itemsize >= PLANE_BYTES
     largest = max(images * (plane // job.chunk) ** 2, images * plane, channels * plane, job.layout.outputs)
-    return images > 1 and inner == 1 and is_aligned and is_wide and largest < 2**32
-
-
-def planes(job: Job) -> Run:
-    """Both reduced axes at once, with no second launch."""
-    rows = Layout(job.layout.outputs, 1, 1, job.layout.length, 1)
-    return wide_rows(replace(job, layout=rows), job.layout.middle, job.layout.second)
+    return images > 1 and inner == 1 and is_regular and is_wide and largest < 2**32
 
 
 def narrow_rows(job: Job, threads: int = TILE_THREADS, loads: int = TILE_LOADS) -> Run:
@@ -100,24 +96,43 @@ def narrow_rows(job: Job, threads: int = TILE_THREADS, loads: int = TILE_LOADS) 
     return _launcher(job, launch, pieces, rows, n, tile_rows, run, pieces)
 
 
-def wide_rows(job: Job, channels: int = 0, plane: int = 0) -> Run:
-    rows, n, device = job.outer, job.n, job.device
-    chunks = n // job.chunk
-    # Up to six chunks a thread, or eight if its state is costly to join, or fewer in a small tensor.
-    per_thread = min(6 if job.operator.traits.state_bytes <= 4 else 8, cdiv(rows * chunks, job.sms * 256))
+def wide_rows(job: Job) -> Run:
+    rows, chunks = job.outer, job.n // job.chunk
     few_rows = rows < 6 * job.sms  # too few to keep the SMs busy with a block each
-    most_lanes = 256 if few_rows or plane or chunks < 4096 else 512
-    for larger in (512, 1024) if plane else ():  # one wave of such blocks is better than split rows
-        if ONE_WAVE <= rows * larger / (job.sms * RESIDENT) <= 1:
-            few_rows, most_lanes = False, larger
-    fewest_lanes = 8 if chunks > 24 else min(4, chunks // 2)  # to read 128 or 64 bytes side by side
-    lanes = power_of_two(max(cdiv(chunks, per_thread), fewest_lanes), most_lanes)
+    lanes = _row_lanes(job, 256 if few_rows or chunks < 4096 else 512)
+    loads = power_of_two(cdiv(chunks, lanes), PACKS_BYTES // 16)
+    return _launch_wide(job, lanes, loads, _row_splits(job, cdiv(chunks, lanes * loads)) if few_rows else 1)
+
+
+def planes(job: Job) -> Run:
+    """Both reduced axes at once, with no second launch. One wave of blocks is best, if it is full enough."""
+    channels, plane = job.layout.middle, job.layout.second
+    job = replace(job, layout=Layout(job.layout.outputs, 1, 1, job.layout.length, 1))
+    room = job.sms * RESIDENT / job.outer  # for the threads of each row
+    lanes = max(128, power_of_two(int(room) // 2 + 1, 1024))  # the most that fit
+    lanes = _row_lanes(job, lanes if lanes >= ONE_WAVE * room else min(lanes, 256))
+    # Short steps leave less to the last, slow one. Few threads need long ones, to keep the memory busy.
+    chunks, is_split = job.n // job.chunk, 2 * lanes < room
+    loads = power_of_two(cdiv(chunks, lanes), 4 if is_split or lanes >= ONE_WAVE * room else 8)
+    splits = _row_splits(job, cdiv(chunks, lanes * loads)) if is_split else 1
+    return _launch_wide(job, lanes, loads, splits, channels, plane)
+
+
+def _row_lanes(job: Job, most: int) -> int:
+    """Up to six chunks a thread, or eight if its state is costly to join, or fewer in a small tensor."""
+    chunks, usual = job.n // job.chunk, 6 if job.operator.traits.state_bytes <= 4 else 8
+    per_thread = min(usual, cdiv(job.outer * chunks, job.sms * 256))
+    fewest = 8 if chunks > 24 else min(4, chunks // 2)  # to read 128 or 64 bytes side by side
+    return power_of_two(max(cdiv(chunks, per_thread), fewest), most)
+
+
+def _launch_wide(job: Job, lanes: int, loads: int, splits: int, channels: int = 0, plane: int = 0) -> Run:
+    rows, n, device = job.outer, job.n, job.device
     threads = lanes if lanes >= 128 else 256  # a block for each row, or several narrower rows to a block
-    loads = power_of_two(cdiv(chunks, lanes), 8)  # eight chunks take half of a thread's 64 registers
-    splits = _row_splits(job, cdiv(chunks, lanes * loads)) if few_rows else 1
+    ragged = n // plane * job.most_ragged(plane) if plane else job.most_ragged(n)
     launch = job.launch(
         "wide_rows", cdiv(rows, threads // lanes) * splits, threads,
-        LOADS=loads, LANES=lanes, SPLIT=splits > 1, RAGGED=job.aligned_pack(n, job.chunk) < job.chunk,
+        LOADS=loads, LANES=lanes, SPLIT=splits > 1, RAGGED=ragged > 0, ENDS=max(1, cdiv(ragged, lanes)),
         MAX_BLOCKS=MAX_BLOCKS, STATES=job.needs_merge(1), PLANES=plane > 0,
     )  # fmt: skip
     sizes = rows, n, splits, channels, plane
@@ -148,11 +163,18 @@ def _loads(job: Job, pack: int) -> int:
     return 8 if pack * job.dtype.itemsize >= 8 else 16
 
 
+def _one_batch(job: Job, pack: int) -> int:
+    """How many packs a thread can take in a step that is its only one, and so has no states to keep."""
+    size = job.dtype.itemsize
+    return _loads(job, pack) if size == 8 else min(16, PACKS_BYTES // (pack * size))
+
+
 def short_columns(job: Job, threads: int = 128, may_split: bool = False) -> Run:
     n, inner = job.n, job.inner
     pack = job.aligned_pack(inner, PACK)
-    # Steps of equal length leave no slow last one, which matters where they are few.
+    # Steps of equal length leave no slow last one, which matters where they are few. Best is a single one.
     loads = _loads(job, pack) if n > 2 * SHORT_ROWS else _even_split(max(n, 1), _loads(job, pack))
+    loads = n if 0 < n <= _one_batch(job, pack) else loads
     share = max(1, n)
     if may_split:  # half of the threads that would fit keep the memory busy, and leave half the states
         busy = job.sms * RESIDENT // (2 if pack * job.dtype.itemsize >= 4 else 1)
@@ -170,9 +192,10 @@ def patches(job: Job, threads: int = 128) -> Run:
     _, height, middle, width, inner = job.layout
     outputs, device = job.layout.outputs, job.device
     pack = job.aligned_pack(middle if inner == 1 else inner, PACK)
+    rows = height if height * width <= _one_batch(job, pack) else 1
     launch = job.launch(
         "patches", cdiv(outputs, threads * pack), threads,
-        HEIGHT=height, LOADS=width, PACK=pack, SIDE_BY_SIDE=inner == 1,
+        HEIGHT=height, ROWS=rows, LOADS=width, PACK=pack, SIDE_BY_SIDE=inner == 1,
         WIDE=job.aligned_pack(pack * width, job.chunk),
     )  # fmt: skip
     return lambda x, out: launch.unchecked(device, x, out, outputs, middle * inner, inner)

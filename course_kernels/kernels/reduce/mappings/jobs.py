@@ -22,6 +22,12 @@ def power_of_two(at_least: int, most: int) -> int:
     return min(most, 1 << (max(at_least, 1) - 1).bit_length())
 
 
+def most_ragged(width: int, chunk: int, misalignment: int = 0) -> int:
+    """The most elements that a row has outside whole aligned chunks. A head past `rest` breaks up a chunk."""
+    rest, longest_head = width % chunk, chunk - math.gcd(width, misalignment, chunk)
+    return rest + chunk * (longest_head > rest)
+
+
 @dataclass(frozen=True)
 class Job:
     """A mapping reduces the middle axis of (outer, n, inner). That is one of two reduced axes.
@@ -70,6 +76,9 @@ class Job:
         """The most elements that one load can take, if every row of this width is to start on a load."""
         return math.gcd(width, self.misalignment, most, self.chunk)
 
+    def most_ragged(self, width: int) -> int:
+        return most_ragged(width, self.chunk, self.misalignment)
+
     def needs_merge(self, parts: int) -> bool:
         """Whether a second launch follows one that leaves so many states for each line."""
         return parts > 1 or self.layout.first > 1
@@ -105,4 +114,5 @@ class Job:
         return self.launch(
             "merge", cdiv(states.outputs, threads // lanes), threads,
             LANES=lanes, TOGETHER=together, LOADS=loads, ACROSS=states.inner > 1 or states.second == 1,
+            TWO_AXES=min(states.first, states.second) > 1,
         ).overlapping(self.device)  # fmt: skip

@@ -59,19 +59,24 @@ inline bool holds(State& state) { return true; }
 template <typename Operator> constexpr bool IS_QUICK = false;
 template <> constexpr bool IS_QUICK<Quick> = true;
 
-// Extends `state` by the elements of a batch.
 template <typename Operator, int N, int RUN>
-State absorb(State state, Batch<N, Value, RUN> batch) {
+State state_of(Batch<N, Value, RUN> batch) {
     Operator op = Operator();
     if constexpr (OWN_LIFT_BATCH) {
-        return op.combine(state, op.lift_batch(batch));
+        return op.lift_batch(batch);
     } else {
         State lifted = op.lift(batch[0], batch.index(0));
 #pragma unroll
         for (int k = 1; k < N; k++)
             if (k < batch.count) lifted = op.combine(lifted, op.lift(batch[k], batch.index(k)));
-        return op.combine(state, lifted);
+        return lifted;
     }
+}
+
+// Extends `state` by the elements of a batch.
+template <typename Operator, int N, int RUN>
+State absorb(State state, Batch<N, Value, RUN> batch) {
+    return Operator().combine(state, state_of<Operator>(batch));
 }
 
 // ---- The end of a block's work ----

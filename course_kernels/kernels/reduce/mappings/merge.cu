@@ -4,6 +4,8 @@
 // They have the shape (outer, first, middle, second, inner), and `first` and `second` are still to be
 // reduced. LANES threads combine an output's states, in order.
 //
+// Without TWO_AXES, one of the two is 1, and a state is found with no division.
+//
 // With ACROSS, the states of neighbouring outputs are neighbours in memory. Neighbouring threads then
 // work on different outputs, so that their loads coalesce, and change places afterwards.
 
@@ -16,6 +18,7 @@ struct Partials {
     long long first_stride, second_stride;
 
     State operator[](unsigned i) const {
+        if constexpr (!TWO_AXES) return start[i * (second == 1 ? first_stride : second_stride)];
         return start[i / second * first_stride + i % second * second_stride];
     }
 };

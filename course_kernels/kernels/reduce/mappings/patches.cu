@@ -1,39 +1,45 @@
 #include "columns.cuh"
 
 // Small patches, as in pooling. x has the shape (outer, HEIGHT, middle, LOADS, inner), and a patch is the
-// HEIGHT x LOADS elements of one output. A thread owns PACK neighbouring outputs, and takes a row of their
-// patches at a time.
+// HEIGHT x LOADS elements of one output. A thread owns PACK neighbouring outputs, and takes ROWS rows of
+// their patches at a time: one, or all of a small patch, which leaves a costly operator nothing to combine.
 //
 // With SIDE_BY_SIDE, inner is 1: those rows follow each other in memory, and come WIDE elements to a load.
 // Otherwise they are interleaved, as LOADS packs.
 
+constexpr int SIZE = SIDE_BY_SIDE ? WIDE : PACK, PACKS = PACK * LOADS / SIZE;   // of a load, and of a row
 constexpr int ROWS_IN_FLIGHT = LOADS > 4 ? 1 : 8 / LOADS;
 
-template <typename Operator>
-void take_side_by_side(Columns& patches, const T* row, int index) {
-    Pack<WIDE> packs[PACK * LOADS / WIDE];
+template <typename Operator, int STEP>
+void take_step(Columns& patches, const T* top, int first, long long row_stride, long long inner) {
+    Pack<SIZE> packs[STEP][PACKS];
 #pragma unroll
-    for (int k = 0; k < PACK * LOADS / WIDE; k++) packs[k] = Pack<WIDE>::load(row + k * WIDE);
+    for (int row = 0; row < STEP; row++) {
+        const T* left = top + (first + row) * row_stride;
+#pragma unroll
+        for (int k = 0; k < PACKS; k++)
+            packs[row][k] = Pack<SIZE>::load(left + k * (SIDE_BY_SIDE ? WIDE : inner));
+    }
 #pragma unroll
     for (int p = 0; p < PACK; p++) {
-        Batch<LOADS, Value> batch = {index, 1, LOADS};
+        Batch<STEP * LOADS, Value> batch = {first * LOADS, 1, STEP * LOADS};
 #pragma unroll
-        for (int k = 0; k < LOADS; k++) {
-            int place = p * LOADS + k;
-            batch.values[k] = packs[place / WIDE][place % WIDE];
+        for (int k = 0; k < STEP * LOADS; k++) {
+            int place = SIDE_BY_SIDE ? p * LOADS + k % LOADS : k % LOADS * PACK + p;
+            batch.values[k] = packs[k / LOADS][place / SIZE][place % SIZE];
         }
-        patches.states[p] = absorb<Operator>(patches.states[p], batch);
+        State& state = patches.states[p];
+        state = STEP == HEIGHT ? state_of<Operator>(batch) : absorb<Operator>(state, batch);
     }
 }
 
 template <typename Operator>
 Columns take_rows(const T* top, long long row_stride, long long inner) {
+    constexpr int STEP = IS_QUICK<Operator> ? ROWS : 1;   // the guarded way has no registers to spare
     Columns patches;
 #pragma unroll ROWS_IN_FLIGHT
-    for (int row = 0; row < HEIGHT; row++) {
-        if constexpr (SIDE_BY_SIDE) take_side_by_side<Operator>(patches, top + row * row_stride, row * LOADS);
-        else patches.take<Operator>(top + row * row_stride, inner, LOADS, row * LOADS, 1);
-    }
+    for (int first = 0; first < HEIGHT; first += STEP)
+        take_step<Operator, STEP>(patches, top, first, row_stride, inner);
     return patches;
 }
 

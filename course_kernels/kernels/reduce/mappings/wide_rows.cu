@@ -3,14 +3,13 @@
 // Wide rows. LANES neighbouring threads read a row side by side, straight from global memory, as the sum
 // does. With SPLIT, `splits` blocks share a row and the last to arrive finishes it, or else
 // merge.cu. The whole tensor is one such row. Without RAGGED, every row is made of whole aligned chunks.
+// With it, a thread gets up to ENDS of the elements outside them.
 //
 // With PLANES, a row lies in pieces, as a channel does in a batch of images: x has the shape
 // (outer, images, channels, plane), and a row is one channel's planes.
 
 constexpr int CHUNK = Chunk<T>::SIZE;
-constexpr int STEP = LANES * LOADS;                       // chunks that a row's threads have in flight
-constexpr int MOST_RAGGED = 2 * (CHUNK - 1);              // a head and a tail, each just short of a chunk
-constexpr int ENDS = (MOST_RAGGED + LANES - 1) / LANES;   // how many of those one thread may get
+constexpr int STEP = LANES * LOADS;   // chunks that a row's threads have in flight
 
 // Zero before the first launch; every launch leaves `arrivals` at zero again.
 struct RowScratch {
@@ -18,23 +17,40 @@ struct RowScratch {
     State partials[MAX_BLOCKS];
 };
 
+// A row is one piece, or with PLANES several that are aligned alike.
 struct Row {
     const T* start;
-    unsigned gap;          // elements between two of its planes
-    unsigned reciprocal;   // 2^32 over a plane's chunks, so that a multiplication divides
+    Chunked<T> piece;
+    unsigned pieces = 1;
+    unsigned stride, reciprocal;   // from piece to piece; 2^32 over its chunks, so that a product divides
 
-    Row(const T* x, long long row, long long n, unsigned channels, unsigned plane) : start(x + row * n) {
-        if constexpr (PLANES) {
-            unsigned channel = unsigned(row) % channels;
-            start = x + (row - channel) * n + size_t(channel) * plane;
-            gap = (channels - 1) * plane;
-            reciprocal = ~0u / (plane / CHUNK) + 1;
+    Row(const T* start, long long length) : start(start), piece(start, length) {
+        if constexpr (!RAGGED) {
+            piece.head = piece.ragged = 0;
+            piece.count = size_t(length) / CHUNK;
         }
     }
 
+    static Row of(const T* x, long long row, long long n, unsigned channels, unsigned plane) {
+        if constexpr (!PLANES) return Row(x + row * n, n);
+        unsigned channel = unsigned(row) % channels;
+        Row planes(x + (row - channel) * n + size_t(channel) * plane, plane);
+        planes.pieces = unsigned(n) / plane;
+        planes.stride = channels * plane;
+        planes.reciprocal = ~0u / unsigned(planes.piece.count) + 1;
+        return planes;
+    }
+
     Pack<CHUNK> load(long long index) const {
-        size_t skipped = PLANES ? size_t(__umulhi(unsigned(index) / CHUNK, reciprocal)) * gap : 0;
-        return Pack<CHUNK>::load(start + index + skipped);
+        if constexpr (!PLANES) return Pack<CHUNK>::load(start + index);
+        unsigned gap = stride - piece.count * CHUNK;
+        return Pack<CHUNK>::load(start + index + size_t(__umulhi(unsigned(index) / CHUNK, reciprocal)) * gap);
+    }
+
+    // Where the k-th ragged element lies.
+    long long end(unsigned k) const {
+        if constexpr (!PLANES) return piece.ragged_index(k);
+        return size_t(k / piece.ragged) * stride + piece.ragged_index(k % piece.ragged);
     }
 };
 
@@ -64,9 +80,10 @@ State absorb_chunks(State state, Row row, long long index, int left) {
 // Steps start at the chunk `first`, and `stride` apart. Those that the row fills need no checks, and can
 // make batches of 16 elements, which spares a costly operator most of its combines.
 template <typename Operator>
-State absorb_steps(Row row, int head, long long first, long long count, long long stride) {
+State absorb_steps(Row row, long long first, long long count, long long stride) {
     constexpr int GROUP = LOADS * CHUNK < 16 ? LOADS : 16 / CHUNK;
     State state = identity();
+    int head = row.piece.head;
     constexpr bool WARPS_AGREE = !RAGGED || LANES >= 32;   // ragged rows differ in their counts
     if constexpr (OWN_LIFT_BATCH && IS_QUICK<Operator> && WARPS_AGREE) {
 #pragma unroll 1
@@ -81,33 +98,31 @@ State absorb_steps(Row row, int head, long long first, long long count, long lon
 
 // The state of this thread's part of a row. The row's blocks take its steps in turn.
 template <typename Operator>
-State thread_state(Row row, long long n, int split, unsigned splits) {
-    Chunked<T> input(row.start, n);
+State thread_state(Row row, int split, unsigned splits) {
     int lane = my_lane();
-    int head = RAGGED ? input.head : 0;
-    long long count = RAGGED ? input.count : size_t(n) / CHUNK;
-    int ragged = RAGGED && split == 0 ? input.ragged : 0;
+    long long count = row.pieces * row.piece.count;
+    int ragged = split == 0 ? row.pieces * row.piece.ragged : 0;
 
     // The ends of the row are asked for now and used last, so nobody waits for them alone.
     T ends[ENDS];
 #pragma unroll
     for (int k = 0; k < ENDS; k++)
-        if (lane + k * LANES < ragged) ends[k] = row.start[input.ragged_index(lane + k * LANES)];
+        if (lane + k * LANES < ragged) ends[k] = row.start[row.end(lane + k * LANES)];
 
     long long first = (long long)split * STEP, stride = SPLIT ? splits * STEP : STEP;
-    State state = absorb_steps<Operator>(row, head, first, count, stride);
+    State state = absorb_steps<Operator>(row, first, count, stride);
 
 #pragma unroll
     for (int k = 0; k < ENDS; k++)
         if (lane + k * LANES < ragged)
-            state = Operator().combine(state, lift(ends[k], input.ragged_index(lane + k * LANES)));
+            state = Operator().combine(state, lift(ends[k], row.end(lane + k * LANES)));
     return state;
 }
 
 // The state of the block's part of a row, in its first lane. Past the last row, `is_real` is false.
 template <typename Operator>
-State row_state(Row row, bool is_real, long long n, int split, unsigned splits) {
-    State state = is_real ? thread_state<Operator>(row, n, split, splits) : identity();
+State row_state(Row row, bool is_real, int split, unsigned splits) {
+    State state = is_real ? thread_state<Operator>(row, split, splits) : identity();
     return block_reduce<THREADS, LANES>(state, [](State a, State b) { return Operator().combine(a, b); });
 }
 
@@ -138,11 +153,11 @@ wide_rows(const T* x, void* out, RowScratch* scratch, long long rows, long long 
     constexpr long long ROWS = THREADS / LANES;   // of a block; 1 with SPLIT
     long long row = SPLIT ? blockIdx.x / splits : blockIdx.x * ROWS + threadIdx.x / LANES;
     int split = SPLIT ? blockIdx.x % splits : 0;
-    Row mine(x, row, n, channels, plane);
+    Row mine = Row::of(x, row, n, channels, plane);
 
-    State state = row_state<Quick>(mine, row < rows, n, split, splits);
+    State state = row_state<Quick>(mine, row < rows, split, splits);
     if constexpr (!IS_QUICK<Op>)
-        if (!all_hold(state)) state = row_state<Op>(mine, row < rows, n, split, splits);
+        if (!all_hold(state)) state = row_state<Op>(mine, row < rows, split, splits);
 
     if constexpr (SPLIT && !STATES) {
         if (my_lane() == 0) scratch->partials[blockIdx.x] = state;
