@@ -1,5 +1,7 @@
 """Every kind of team, on every kind of GPU, and what only a GPU can show."""
 
+import itertools
+
 import pytest
 import torch
 from rows.beside_torch import CALLS, arguments, assert_like_torch, noise
@@ -19,7 +21,7 @@ def force(monkeypatch):
 
     def choose(team):
         def chosen(work, *job):
-            forced = team if work.parked else team._replace(parked=0)
+            forced = team if work.parked or work.parked_weights else team._replace(parked=0)
             return forced if work.reduces else teams.choose(work, *job)
 
         monkeypatch.setattr(plans, "choose", chosen)
@@ -45,6 +47,36 @@ def test_clusters_and_second_reads(name, team, force, device):
         pytest.skip("this GPU has no clusters")
     force(team)
     assert_like_torch(name, *arguments(name, noise((19, 1501), device)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_long_norm_keeps_its_weights_in_shared_memory(dtype, force, device):
+    if not ck.properties(device).has_clusters:
+        pytest.skip("this GPU has no clusters")
+    force(Team(32, 8, 2, parked=5))
+    assert_like_torch("rms_norm", *arguments("rms_norm", noise((3, 7200 // dtype.itemsize), device, dtype)))
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(3, torch.float32), (37, torch.float16), (100, torch.bfloat16), (101, torch.float32)]
+)
+def test_many_short_rows_go_through_shared_memory(name, n, dtype, device):
+    gpu = ck.properties(device)
+    rows = gpu.sm_count * 33_000 // (n * dtype.itemsize) | 1  # so the last warp has too few
+    assert teams.choose(getattr(calls, name.upper()), rows, n * dtype.itemsize, gpu).is_staged
+    x = noise((rows, n), device, dtype)
+    if name != "rms_norm":  # none of these may reach the rows beside them
+        x[4, 0], x[6, -1], x[8], x[-2, 1:] = torch.nan, torch.inf, -torch.inf, -torch.inf
+    assert_like_torch(name, *arguments(name, x))
+
+
+def test_short_rows_are_moved_in_whole_sectors():
+    x = noise((1024, 100), "cpu", torch.bfloat16)
+    with recording() as reports:
+        ck.softmax(x)
+    counters = reports[0].counters
+    assert counters.global_load_sectors == counters.global_store_sectors == x.nbytes // 32
 
 
 @pytest.mark.parametrize("n", [20, 47, 100, 197, 768, 2600])
@@ -80,13 +112,17 @@ def test_a_long_row_is_read_once_where_there_are_clusters(gpu, reads):
 
 @pytest.mark.parametrize("gpu", GPUS.values(), ids=GPUS)
 def test_every_team_can_be_launched(gpu):
-    widths = [*range(70), *(int(1.1**power) for power in range(45, 220))]
+    widths = [*range(0, 1100, 2), *(int(1.1**power) * size for power in range(45, 220) for size in (2, 16))]
     for work in WORKS:
-        chosen = {teams.choose(work, rows, n, n % 2, gpu) for rows in (1, 100, 10**6) for n in widths}
+        chosen = set()
+        for rows, width in itertools.product((1, 100, 10**6), widths):
+            job = plans.Job(work, rows, width // 2, torch.float16, torch.float16, -1)
+            chosen.add(team := job.team(gpu))
+            assert job.shared_bytes(team) <= (96 if team.kind == "CLUSTER" else 48) << 10
+            assert not team.is_staged or (job.is_held_by(team) and 32 // team.threads * width % 16 == 0)
         for team in chosen:
             assert team.block <= work.threads and team.block % team.threads == team.block % 32 == 0
             assert team.is_loose or team.blocks <= (8 if gpu.has_clusters else 1)
-            assert team.shared_bytes <= 96 << 10
         assert len({(team.kind, min(team.threads, 32), team.loads) for team in chosen}) <= 50
 
 
@@ -95,6 +131,8 @@ def test_the_oldest_and_the_newest_gpus_compile_it(architecture, blocks):
     for work in (calls.SOFTMAX, calls.RMS_NORM_BACKWARD):
         job = plans.Job(work, 1, 1001, torch.bfloat16, torch.float32, -1)
         assert job.module(Team(64, 2, blocks)).cubin(architecture)
+    job = plans.Job(calls.SOFTMAX, 10**6, 100, torch.bfloat16, torch.bfloat16, -1)
+    assert job.module(job.team(GPUS["T4"])).cubin(architecture)
 
 
 @pytest.mark.gpu

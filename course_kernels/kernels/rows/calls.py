@@ -14,11 +14,11 @@ from course_kernels.kernels.torch_op import TorchOp, batch_first, is_watched, re
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 # Ten chunks take 40 of a thread's 64 registers. Six more take 96 KiB of the largest block's shared memory,
-# which every GPU with clusters has. The norm gains more by loading its weights early.
+# which every GPU with clusters has. The norm gains more by keeping its weights there.
 SOFTMAX = Work("softmax", loads=10, parked=6)
-SOFTMAX_BACKWARD = Work("softmax_backward", loads=4, lanes=8)
-RMS_NORM = Work("rms_norm", loads=10, lanes=8, roomy_loads=8)
-RMS_NORM_BACKWARD = Work("rms_norm_backward", loads=4, threads=512, sums_columns=True)
+SOFTMAX_BACKWARD = Work("softmax_backward", loads=4, lanes=8, inputs=2)
+RMS_NORM = Work("rms_norm", loads=10, lanes=8, parked_weights=5)
+RMS_NORM_BACKWARD = Work("rms_norm_backward", loads=4, threads=512, inputs=2, sums_columns=True)
 CROSS_ENTROPY = Work("cross_entropy", loads=10, writes_rows=False)
 CROSS_ENTROPY_BACKWARD = Work("cross_entropy_backward", loads=4, reduces=False)
 

@@ -15,12 +15,14 @@ ROW_KERNEL cross_entropy(long long rows, long long n, const T* x, const long lon
     bool is_writer = team.member == 0 && row < rows;
     long long target = is_writer ? targets[row] : IGNORED;
 
-    OverLogits work = {x};
+    Stage stage(team, rows, n);
+    OverLogits work = {stage.input(x)};
+    stage.wait();
     Holding<OverLogits> holding;
-    Normalizer normalizer = reduce_row(work, team, Share(team, row, rows, n), holding);
+    Normalizer normalizer = reduce_row(work, team, stage.share, holding);
 
     if (is_writer) {
-        float logit = is_column(target, n) ? float(x[row * n + target]) : NAN;
+        float logit = is_column(target, n) ? float(work.x[stage.share.start + target]) : NAN;
         losses[row] = T(target == IGNORED ? 0.0f : -normalizer.log_probability(logit));
         if (saved) saved[row] = {normalizer.shift, normalizer.scale};
     }
@@ -33,22 +35,26 @@ ROW_KERNEL cross_entropy(long long rows, long long n, const T* x, const long lon
 ROW_KERNEL cross_entropy_backward(long long rows, long long n, const T* x, const long long* targets,
                                   const float2* saved, const T* dlosses, T* dx) {
     Team team = TEAM == WARP ? join_team() : join_blocks(gridDim.x / unsigned(rows));
-    long long row = team.index;
-    if (row >= rows) return;
-    Share share(team, row, rows, n);
-    OverLogits work = {x};
-    Holding<OverLogits> holding;
-    share.each_piece([&](auto place) { holding.load(work, place); });
-
+    long long row = min(team.index, rows - 1);   // a team past the last row has no pieces
     long long target = targets[row];
     float dloss = float(dlosses[row]);
+    float2 normalizer = saved[row];
+
+    Stage stage(team, rows, n);
+    OverLogits work = {stage.input(x)};
+    stage.wait();
+    Holding<OverLogits> holding;
+    stage.share.each_piece([&](auto place) { holding.load(work, place); });
+
     if (!is_column(target, n)) dloss = target == IGNORED ? 0.0f : NAN;
-    Normalizer scaled = {saved[row].x, saved[row].y * dloss};
-    share.each_piece([&](auto place) {
+    Normalizer scaled = {normalizer.x, normalizer.y * dloss};
+    stage.share.each_piece([&](auto place) {
         Column offset = Column(target) - place.column;
         auto in = holding[place];
-        place.store(dx, [&](int k) { return scaled.probability(in[k]) - (k == offset ? dloss : 0.0f); });
+        auto gradient = [&](int k) { return scaled.probability(in[k]) - (k == offset ? dloss : 0.0f); };
+        place.store(stage.output(dx), gradient);
     });
+    stage.flush(dx);
 }
 
 #endif

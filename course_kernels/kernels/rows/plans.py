@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from course_kernels.kernels.reduce.mappings.jobs import most_ragged
 from course_kernels.kernels.reduce.operators import FOLDER as OPERATORS_FOLDER
 from course_kernels.kernels.reduce.operators import INCLUDES
 from course_kernels.kernels.rows.teams import LARGE_BLOCK, WARP, WARPS_BLOCK, Team, Work, choose
@@ -39,13 +40,20 @@ class Job(NamedTuple):
         return 16 // self.dtype.itemsize
 
     @property
+    def row_bytes(self) -> int:
+        return self.n * self.dtype.itemsize
+
+    @property
     def ragged(self) -> int:
-        """The most elements that a row has outside its chunks. A head past `rest` breaks up a chunk."""
-        rest, longest_head = self.n % self.chunk, self.chunk - math.gcd(self.n, self.chunk)
-        return rest + self.chunk * (longest_head > rest)
+        return most_ragged(self.n, self.chunk)
 
     def team(self, gpu: Properties) -> Team:
-        return choose(self.work, self.rows, self.n // self.chunk, self.ragged > 0, gpu)
+        work = self.work if self.weight is self.dtype else self.work._replace(parked_weights=0)
+        return choose(work, self.rows, self.row_bytes, gpu)
+
+    def shared_bytes(self, team: Team) -> int:
+        staged = team.per_block * self.row_bytes * self.work.inputs if team.is_staged else 0
+        return staged + 16 * team.parked * team.threads
 
     def teams_that_stay(self, resident: int, per_block: int) -> int:
         """About as many as run at once, in whole blocks. Rows that far apart must be aligned alike."""
@@ -60,11 +68,12 @@ class Job(NamedTuple):
             self.work, self.dtype, self.weight, "int" if self.n < 2**30 else "long long",
             TEAM=team.kind, LANES=min(team.threads, WARP), LOADS=team.loads, PARKED=team.parked,
             HELD=self.is_held_by(team), RAGGED=self.ragged,
+            STAGED=cdiv(self.row_bytes, 16 * team.threads) if team.is_staged else 0,
         )  # fmt: skip
 
     def launch(self, team: Team, teams: int) -> Callable[..., None]:
         grid = cdiv(teams, team.per_block) * team.blocks
-        launch = self.module(team).kernels[self.work.name][grid, team.block, team.shared_bytes]
+        launch = self.module(team).kernels[self.work.name][grid, team.block, self.shared_bytes(team)]
         launch = launch.in_clusters(team.blocks) if team.kind == "CLUSTER" else launch
         return functools.partial(launch.unchecked, self.device, self.rows, self.n)
 
@@ -77,7 +86,7 @@ def _module(work: Work, dtype: torch.dtype, weight: torch.dtype, column: str, **
     defines = {
         "BACKWARD": work.name.endswith("_backward"),
         "MOST_THREADS": work.threads,
-        "WRITES_ROWS": work.writes_rows,
+        "PARKS_WEIGHTS": work.parked_weights > 0,
         "SUMS_COLUMNS": work.sums_columns,
         **constants,
     }

@@ -1,14 +1,13 @@
-#include "row.cuh"
+#include "stage.cuh"
 
 // 1 / sqrt(mean(x * x) + eps)
 inline float scale_of(float squares, float n, float eps) { return rsqrtf(__fdividef(squares, n) + eps); }
 
 #if !BACKWARD
 
-// Weights that are asked for only when they are used keep a thread waiting, chunk after chunk. So those of
-// its first EARLY chunks are loaded before the reduction, where twelve registers can be spared.
-constexpr bool HAS_ROOM = HELD && LOADS <= (TEAM == CLUSTER ? 8 : 2);
-constexpr int EARLY = HAS_ROOM ? 12 / Piece<Weight, CHUNK>::WORDS : 0;
+// Weights that are asked for only when they are used keep a thread waiting, chunk after chunk. So where
+// there is room they come before the reduction: those of the first chunks to registers, the rest parked.
+constexpr int EARLY = PARKED > 0 ? LOADS - PARKED : HELD && LOADS <= 2 ? LOADS : 0;
 
 struct RmsNorm {
     using Op = Sum;
@@ -22,29 +21,40 @@ struct RmsNorm {
     Piece<T, N> load(Place<N> place) { return place.load(x); }
 
     template <int N>
-    float lift(Place<N>, Piece<T, N> in) {
-        float squares = 0.0f;
-        for (int k = 0; k < N; k++) squares += in[k] * in[k];
-        return squares;
+    void ask_for_weights(Place<N> place) {
+        if (place.slot < EARLY) early_weights[place] = place.load_columns(weight);
+        else if (PARKED > 0 && N > 1) park(place.slot - EARLY, weight + place.column);
+    }
+
+    template <int N>
+    Piece<Weight, N> weights_at(Place<N> place) {
+        if (place.slot < EARLY) return early_weights[place];
+        if constexpr (PARKED > 0 && N > 1) return Piece<Weight, N>::from(*parking(place.slot - EARLY));
+        else return place.load_columns(weight);
+    }
+
+    template <typename Pieces>
+    float lift(Pieces pieces) {
+        return sum_over(pieces, [](auto in, int k) { return in[k] * in[k]; });
     }
 
     float finish(float squares) { return scale_of(squares, n, eps); }
 
     template <int N>
     void use(float scale, Place<N> place, Piece<T, N> in) {
-        auto weights = place.slot < EARLY ? early_weights[place] : place.load_columns(weight);
+        auto weights = weights_at(place);
         place.store(y, [&](int k) { return in[k] * scale * weights[k]; });
     }
 };
 
 ROW_KERNEL rms_norm(long long rows, long long n, const T* x, const Weight* weight, float eps, T* y) {
     Team team = join_team();
-    RmsNorm work = {x, weight, y, float(n), eps};
-    Share share(team, team.index, rows, n);
-    share.each_piece([&](auto place) {
-        if (place.slot < EARLY) work.early_weights[place] = place.load_columns(weight);
-    });
-    reduce_then_use(work, team, share);
+    Stage stage(team, rows, n);
+    RmsNorm work = {stage.input(x), weight, stage.output(y), float(n), eps};
+    stage.share.each_piece([&](auto place) { work.ask_for_weights(place); });
+    stage.wait();
+    reduce_then_use(work, team, stage.share);
+    stage.flush(y);
 }
 
 #else
@@ -64,7 +74,7 @@ struct Sums { float of[N]; };
 // meets the same columns. With SUMS_COLUMNS it keeps their weights and their sums in registers too.
 struct RmsNormBackward {
     using Op = TwoSums;
-    template <int N> struct Pieces { Piece<T, N> dy, x; };
+    template <int N> struct Both { Piece<T, N> dy, x; };
     struct Factors { float scale, mean; };
     const T *dy, *x;
     const Weight* weight;
@@ -79,17 +89,21 @@ struct RmsNormBackward {
     }
 
     template <int N>
-    Pieces<N> load(Place<N> place) { return {place.load(dy), place.load(x)}; }
+    Both<N> load(Place<N> place) { return {place.load(dy), place.load(x)}; }
 
-    template <int N>
-    Op::State lift(Place<N> place, Pieces<N> in) {
-        auto weights = weights_at(place);
-        Op::State state = Op().identity();
-        for (int k = 0; k < N; k++) {
-            state.squares += in.x[k] * in.x[k];
-            state.dot += in.dy[k] * weights[k] * in.x[k];
-        }
-        return state;
+    template <typename Pieces>
+    Op::State lift(Pieces pieces) {
+        Op::State all = Op().identity();
+        pieces([&](auto place, auto in) {
+            auto weights = weights_at(place);
+            Op::State state = Op().identity();
+            for (int k = 0; k < place.SIZE; k++) {
+                state.squares += in.x[k] * in.x[k];
+                state.dot += in.dy[k] * weights[k] * in.x[k];
+            }
+            all = Op().combine(all, state);
+        });
+        return all;
     }
 
     Factors finish(Op::State state) {
@@ -98,7 +112,7 @@ struct RmsNormBackward {
     }
 
     template <int N>
-    void use(Factors row, Place<N> place, Pieces<N> in) {
+    void use(Factors row, Place<N> place, Both<N> in) {
         auto weights = weights_at(place);
         place.store(dx, [&](int k) {
             return row.scale * (in.dy[k] * weights[k] - (in.x[k] * row.scale) * row.mean);
@@ -107,7 +121,7 @@ struct RmsNormBackward {
     }
 
     template <int N>
-    void add_to_sums(float scale, Place<N> place, Pieces<N> in) {
+    void add_to_sums(float scale, Place<N> place, Both<N> in) {
         for (int k = 0; k < N; k++) sums[place].of[k] += in.dy[k] * (in.x[k] * scale);
     }
 

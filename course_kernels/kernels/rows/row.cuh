@@ -5,7 +5,7 @@
 //
 //   Op                           the operator, for its identity and its combine, which must commute
 //   load(place)                  reads what lies there, from one tensor or several
-//   lift(place, loaded)          the state of that
+//   lift(pieces)                 the state of a thread's pieces; pieces(f) calls f(place, loaded) for each
 //   finish(state)                the result, from the whole row's state
 //   use(result, place, loaded)   writes what belongs there
 //
@@ -45,8 +45,8 @@ struct Share {
         auto place = [&](int k) {
             return Place<CHUNK>{index + k * LANES * CHUNK, column + k * LANES * CHUNK, k, read};
         };
-        // With no test between them, the chunks' work overlaps. A cluster has few warps to hide a wait.
-        if (TEAM == CLUSTER && (LOADS - 1) * LANES < left) {
+        // With no test between them, the chunks' work overlaps. Long rows have few warps to hide a wait.
+        if ((TEAM == CLUSTER || (TEAM == BLOCK && !HELD)) && (LOADS - 1) * LANES < left) {
 #pragma unroll
             for (int k = 0; k < LOADS; k++) visit(place(k));
         } else {
@@ -84,32 +84,41 @@ struct Slots {
     ForEnd& operator[](Place<1> place) { return ends[place.slot]; }
 };
 
-// What a thread has loaded: its ends of the row, and its chunks of one tile. The first PARKED chunks wait
-// in shared memory, if the row is so long that registers alone would leave an SM room for too few blocks.
+// What a thread has loaded: its ends of the row, and its chunks of one tile. The first chunks are parked,
+// if the row is so long that registers alone would leave an SM room for too few blocks.
 template <typename Work>
 struct Holding {
+    static constexpr int IN_SHARED = PARKS_WEIGHTS ? 0 : PARKED;
     Slots<decltype(Work().load(Place<CHUNK>())), decltype(Work().load(Place<1>()))> registers;
     Column from;
 
-    static uint4* parking(int slot) {
-        extern __shared__ uint4 parked[];
-        return &parked[threadIdx.x / 32 * 32 * PARKED + 32 * slot + threadIdx.x % 32];
-    }
-
     template <int N>
     void load(Work& work, Place<N> place) {
-        if constexpr (PARKED > 0 && N > 1)
-            if (place.slot < PARKED) return start_copy(parking(place.slot), work.x + place.index);
+        if constexpr (IN_SHARED > 0 && N > 1)
+            if (place.slot < IN_SHARED) return park(place.slot, work.x + place.index);
         registers[place] = work.load(place);
     }
 
     template <int N>
     auto operator[](Place<N> place) {
-        if constexpr (PARKED > 0 && N > 1)
-            if (place.slot < PARKED) return Piece<T, N>::from(*parking(place.slot));
+        if constexpr (IN_SHARED > 0 && N > 1)
+            if (place.slot < IN_SHARED) return Piece<T, N>::from(*parking(place.slot));
         return registers[place];
     }
 };
+
+// For a lift: the sum of term(loaded, k) over all elements. Each piece has a sum of its own, so that a
+// thread does not wait for every addition in turn.
+template <typename Pieces, typename Term>
+float sum_over(Pieces pieces, Term term) {
+    float all = 0.0f;
+    pieces([&](auto place, auto in) {
+        float sum = term(in, 0);
+        for (int k = 1; k < place.SIZE; k++) sum += term(in, k);
+        all += sum;
+    });
+    return all;
+}
 
 // The thread's step: the state of its own pieces. It ends up holding the last tile.
 template <typename Work>
@@ -117,20 +126,20 @@ auto thread_step(Work& work, const Share& share, Holding<Work>& holding) {
     typename Work::Op op;
     auto state = op.identity();
     auto load = [&](auto place) { holding.load(work, place); };
-    auto absorb = [&](auto place) { state = op.combine(state, work.lift(place, holding[place])); };
+    auto loaded = [&](auto visit) { return [&, visit](auto place) { visit(place, holding[place]); }; };
+    auto tile = [&](auto visit) { share.each_chunk(holding.from, loaded(visit)); };
+    auto ends = [&](auto visit) { share.each_end(loaded(visit)); };
 
     share.each_end(load);
 #pragma unroll 1
     for (holding.from = share.first;; holding.from += share.tile) {
         share.each_chunk(holding.from, load);   // all are on their way before any is waited for
         if constexpr (PARKED > 0) finish_copies();
-        // If nothing needs the chunks later, the assembler would save registers by loading them in turn.
-        if constexpr (HELD && !WRITES_ROWS) __syncwarp();
-        share.each_chunk(holding.from, absorb);
-        if (HELD || holding.from + share.tile >= share.chunks) break;
+        if constexpr (HELD) return work.lift([&](auto visit) { share.each_piece(loaded(visit)); });
+        state = op.combine(state, work.lift(tile));
+        if (holding.from + share.tile >= share.chunks) break;
     }
-    share.each_end(absorb);
-    return state;
+    return RAGGED ? op.combine(state, work.lift(ends)) : state;
 }
 
 // Every thread of the team gets the row's result.

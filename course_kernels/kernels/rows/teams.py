@@ -4,6 +4,7 @@ Nothing here is timed, so the same shape on the same kind of GPU always gets the
 The limits were tuned on an H100 and an H200, with `course-kernels bench rows`.
 """
 
+import math
 from typing import NamedTuple
 
 from course_kernels.kernels.reduce.mappings.jobs import power_of_two
@@ -16,8 +17,12 @@ USUAL_LOADS = 4  # chunks that a thread holds of each tensor, unless the row nee
 WARPS_LOADS = 6  # or so many, where the second warp of a block would be half idle
 LARGE_BLOCK = 512  # an SM holds two such blocks, so that one loads while the other stores
 CLUSTERS_BLOCK = 256  # smaller blocks fill the SMs more evenly
+WEIGHED_LOADS = 8  # these leave registers for three chunks of weights
 RAGGED_LANES = 8  # the fewest that store a ragged row, since each store ends in parts of sectors
-LONE_LOADS = 7  # the most that a lane takes in a team of one or two: their loads hardly coalesce
+STAGED_CHUNKS = 32  # of the longest row that goes through shared memory
+STAGED_LOADS = 5  # of such a row, if it is written again and can have lanes enough
+MOST_STAGED_LOADS = 8  # of all its tensors together
+SECTOR_BYTES = 32
 TILE_LOADS = 8  # of a row that is not held, whose loop needs registers too
 TILES = 3  # of a row that need not be held: each costs a wait, but fewer leave more lanes idle
 
@@ -32,7 +37,8 @@ class Work(NamedTuple):
     reduces: bool = True  # or else a team's blocks need not be a cluster
     writes_rows: bool = True  # or else one number for each
     parked: int = 0  # more chunks that it may hold in shared memory; only if it reads one tensor, x
-    roomy_loads: int = 0  # if a cluster holds the row with so few, its threads have room to load more
+    parked_weights: int = 0  # or else so many chunks of weights, beside WEIGHED_LOADS of the row
+    inputs: int = 1  # tensors of rows that it reads
     sums_columns: bool = False  # so a team takes many rows
 
 
@@ -40,8 +46,9 @@ class Team(NamedTuple):
     threads: int  # in each of its blocks; or, if it is no more than a warp, in all
     loads: int
     blocks: int = 1
-    parked: int = 0  # of the loads
+    parked: int = 0  # of the loads, or of their weights
     is_loose: bool = False  # its blocks never meet
+    is_staged: bool = False  # its row goes through shared memory
 
     @property
     def kind(self) -> str:
@@ -58,19 +65,17 @@ class Team(NamedTuple):
         return self.block // self.threads
 
     @property
-    def shared_bytes(self) -> int:
-        return 16 * self.parked * self.threads
-
-    @property
     def chunks(self) -> int:
         """How many it holds."""
         return self.blocks * self.threads * self.loads
 
 
-def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties) -> Team:
-    """For rows of this many 16-byte chunks."""
-    is_small = rows * chunks <= 2 * gpu.sm_count * 1024  # so what counts is how soon a thread is done
+def choose(work: Work, rows: int, row_bytes: int, gpu: Properties) -> Team:
+    chunks, is_ragged = row_bytes // 16, row_bytes % 16 > 0
+    is_small = rows * row_bytes <= gpu.sm_count * 32768  # so what counts is how soon a thread is done
     most_blocks = MAX_CLUSTER_BLOCKS if gpu.has_clusters else 1
+    if not is_small and (staged := _staged(work, row_bytes)):
+        return staged
     if not (work.writes_rows or is_small):
         return _only_reading(work, rows, chunks, is_ragged, most_blocks, gpu)
     loads = 2 if is_small else USUAL_LOADS
@@ -85,15 +90,29 @@ def choose(work: Work, rows: int, chunks: int, is_ragged: bool, gpu: Properties)
     for loads in (USUAL_LOADS, work.loads):
         if (team := _holding(chunks, loads, LARGE_BLOCK, 1)).threads <= LARGE_BLOCK:
             return team
-    if work.roomy_loads and not is_ragged:
-        team = _holding(chunks, work.roomy_loads, CLUSTERS_BLOCK, most_blocks)
-        if team.threads <= CLUSTERS_BLOCK or team.threads == LARGE_BLOCK:  # so that the blocks fill an SM
-            return team
+    if work.parked_weights and not is_ragged and gpu.has_clusters:
+        team = _holding(chunks, WEIGHED_LOADS, CLUSTERS_BLOCK, most_blocks)
+        if team.threads <= LARGE_BLOCK:
+            return team._replace(parked=work.parked_weights)
     team = _holding(chunks, work.loads, CLUSTERS_BLOCK, most_blocks)
     if team.threads > CLUSTERS_BLOCK and team.blocks > 1:
         team = _holding(chunks, work.loads + work.parked, CLUSTERS_BLOCK, most_blocks)
         team = team._replace(parked=work.parked)
     return team if team.threads <= work.threads else Team(LARGE_BLOCK, USUAL_LOADS, most_blocks)
+
+
+def _staged(work: Work, row_bytes: int) -> Team | None:
+    """Few lanes to a row spend least on their steps, and in shared memory their loads need not coalesce."""
+    chunks, fills_sectors = row_bytes // 16, row_bytes % SECTOR_BYTES == 0
+    if chunks > STAGED_CHUNKS or work.sums_columns or (fills_sectors and work.writes_rows):
+        return None
+    most_lanes = WARP * math.gcd(row_bytes, 16) // 16  # so that a warp's rows make whole chunks
+    most_loads = MOST_STAGED_LOADS // work.inputs
+    usual = min(STAGED_LOADS, most_loads) if work.writes_rows else most_loads
+    fewest_lanes = 2 if row_bytes >= 128 else 1  # lone lanes 128 bytes apart would all meet in the same banks
+    lanes = power_of_two(max(cdiv(chunks, usual), fewest_lanes), most_lanes)
+    loads = max(1, cdiv(chunks, lanes))
+    return Team(lanes, loads, is_staged=True) if loads <= most_loads else None
 
 
 def _part_of_a_warp(work: Work, chunks: int, is_ragged: bool, loads: int) -> Team:
@@ -117,8 +136,7 @@ def _only_reading(
     if chunks > work.loads * WARP:
         threads = _holding(chunks, work.loads, CLUSTERS_BLOCK, 1).threads
     else:
-        fewest = power_of_two(cdiv(chunks, LONE_LOADS), work.lanes)
-        threads = max(fewest, power_of_two(cdiv(chunks, work.loads), WARP))
+        threads = max(work.lanes, power_of_two(cdiv(chunks, work.loads), WARP))
     return Team(threads, max(1, cdiv(chunks, threads)))
 
 

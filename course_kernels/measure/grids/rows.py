@@ -21,8 +21,10 @@ from course_kernels.measure.store.rows import COMPILED, COPY, FINISHED, FLOOR, T
 NAME, LIGER = "rows", "Liger"
 ELEMENTS = 2**27
 COMPILED_WIDTHS = (64, 197, 768, 4096, 16384, 50257, 131072, 262144)  # for torch.compile and Liger too
-TUNED_WIDTHS = (*COMPILED_WIDTHS, 100, 112, 389, 1280, 3001, 11008, 32000, 151936, 201088)
-HELD_OUT_WIDTHS = (88, 250, 1664, 7168, 30522, 102400)  # never timed while tuning
+TUNED_WIDTHS = (
+    *COMPILED_WIDTHS, 88, 100, 112, 250, 389, 1280, 3001, 11008, 30522, 32000, 102400, 151936, 201088,
+)  # fmt: skip
+HELD_OUT_WIDTHS = (77, 230, 1664, 7168, 49152, 129280)  # never timed while tuning
 FEW_WIDTHS = (768, 4096, 50257, 131072)  # for the other types
 BACKWARD_WIDTHS = (768, 50257)  # for torch.compile, which takes seconds for each
 SMALL_SHAPES = ((8, 4096), (4, 128256), (128, 1000), (2048, 768))
