@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import course_kernels as ck
 from course_kernels.kernels.reduce.operators import OperatorError
 from course_kernels.runtime import recording
+from course_kernels.simulator import GPUS, simulating
 
 IN_TORCH = {
     "sum": torch.cumsum,
@@ -102,6 +103,25 @@ def test_empty_shifted_and_strided(rows, columns, shift, data, device):
     x = data.draw(st.sampled_from([x, x.T, x[::2], x[:1].expand(3 if rows else 0, columns)]))
     assert_same(ck.scan(x, "sum", 1), x.cumsum(1))
     assert_same(ck.scan(x, "sum"), x.flatten().cumsum(0))
+
+
+@pytest.mark.parametrize(("width", "shift"), [(257, 0), (385, 0), (385, 1)])
+def test_wide_ragged_tiles_of_a_gpu_with_much_shared_memory(width, shift, device):
+    rows = 2000 if device.type == "cuda" else 50
+    x = whole((3 * rows * width + shift,), device)[shift:].view(3, rows, width)
+    with simulating(GPUS["H100"]):
+        assert torch.equal(ck.scan(x, "sum", 1), x.cumsum(1))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int8, torch.int64])
+@pytest.mark.parametrize("shape", [(3, 1_000_003, 1), (1, 100_001, 37), (2, 5001, 601)])
+def test_full_tiles_are_stored_whole_from_any_alignment(shape, dtype):
+    values = whole((math.prod(shape) + 1,), torch.device("cuda"), dtype)
+    for x in (values[:-1].view(shape), values[1:].view(shape)):
+        expected = x.cpu().double().cumsum(1)
+        found = ck.scan(x, "sum", 1).cpu()
+        assert torch.equal(found, expected.to(found.dtype))
 
 
 def test_shifted_strips_and_single_numbers(device):

@@ -37,34 +37,51 @@ template <int BLOCK_SIZE, int BASE, int PLACES, int WIDTH, typename T, typename 
 struct Tree {
     static constexpr int WORDS = (sizeof(T) + 3) / 4;   // of a note
     static constexpr int READERS = BLOCK_SIZE / WIDTH;
-    static constexpr int EACH = (PLACES * (BASE - 1) + READERS - 1) / READERS;   // notes a reader
+    static constexpr int NOTES = PLACES * (BASE - 1);   // the most that a tile reads
+    static constexpr int EACH = (NOTES + READERS - 1) / READERS;
 
     Word* notes;   // tile t's notes start at notes[t * pitch]
     long long pitch;
-    unsigned tag;
     int number;    // this block's tile
     int first;     // the tile in which its scan begins
     T identity;
     Combine combine;
 
     __device__ Word* word_of(int tile, int k) {
-        return notes + tile * pitch + k * WIDTH + threadIdx.x % WIDTH;
+        return notes + threadIdx.x % WIDTH + unsigned(tile) * pitch + k * WIDTH;
     }
 
-    // Which tile posts the i-th of the notes to read, earliest first. -1 if there is none.
-    __device__ int author(int i, int digits) {
-        int digit = PLACES - 1 - i / (BASE - 1), group = i % (BASE - 1);
-        if (digit < 0 || digit >= digits) return -1;
-        int shift = digit * (__ffs(BASE) - 1), groups = number >> shift;
-        int tile = ((groups - groups % BASE + group + 1) << shift) - 1;
-        return group < groups % BASE && tile >= first ? tile : -1;
+    // An author is the tile that posts one of the notes to read, earliest first, or -1 for none.
+    struct Plan { unsigned tag; int authors[NOTES]; };
+
+    __device__ Plan& plan() {
+        __shared__ Plan plan;
+        return plan;
+    }
+
+    // What can be done while the tile is on its way. All threads must call, and then pass a barrier.
+    __device__ void prepare(Word* counter) {
+        for (int i = threadIdx.x; i < NOTES; i += BLOCK_SIZE) {
+            int digit = PLACES - 1 - i / (BASE - 1), group = i % (BASE - 1);
+            int shift = digit * (__ffs(BASE) - 1), groups = number >> shift;
+            int tile = ((groups - groups % BASE + group + 1) << shift) - 1;
+            plan().authors[i] = group < groups % BASE && tile >= first ? tile : -1;
+        }
+        // Otherwise this tile's note would be missing from the cache when the first reader looks.
+        for (int k = 0; k < WORDS && threadIdx.x < WIDTH; k++)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(word_of(number, k)));
+        if (threadIdx.x == 0) plan().tag = draw_tag(counter);
     }
 
     // The notes that the lowest `digits` digits of the number stand for, combined in order.
     __device__ T read(int digits) {
+        unsigned tag = plan().tag;
         int authors[EACH];
         Word words[EACH][WORDS];
-        for (int j = 0; j < EACH; j++) authors[j] = author(threadIdx.x / WIDTH * EACH + j, digits);
+        for (int j = 0; j < EACH; j++) {
+            int i = threadIdx.x / WIDTH * EACH + j;
+            authors[j] = NOTES - digits * (BASE - 1) <= i && i < NOTES ? plan().authors[i] : -1;
+        }
         for (int j = 0; j < EACH; j++)
             for (int k = 0; k < WORDS; k++) words[j][k] = Word(authors[j] < 0 ? tag : ~tag) << 32;
 
@@ -97,7 +114,7 @@ struct Tree {
         unsigned bits[WORDS] = {};
         memcpy(bits, &total, sizeof(T));
         if (threadIdx.x < WIDTH)
-            for (int k = 0; k < WORDS; k++) post(word_of(number, k), Word(tag) << 32 | bits[k]);
+            for (int k = 0; k < WORDS; k++) post(word_of(number, k), Word(plan().tag) << 32 | bits[k]);
         return first < number ? read(PLACES) : identity;
     }
 };

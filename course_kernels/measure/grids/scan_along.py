@@ -17,9 +17,10 @@ from course_kernels.measure.store.rows import COPY, FINISHED, TORCH, Case, Row
 NAME = "scan_along"
 ELEMENTS = 2**26
 TUNED_WIDTHS = (
-    4, 5, 16, 33, 48, 64, 129, 197, 257, 577, 1024, 1025, 16385, 2**16, 300_001, 2**20, 2**22 + 1, 2**24,
+    4, 5, 16, 33, 48, 64, 129, 197, 257, 385, 513, 577, 1024, 1025, 16385, 2**16, 300_001, 2**20,
+    2**22 + 1, 2**24,
 )  # fmt: skip
-HELD_OUT_WIDTHS = (6, 96, 211, 385, 11008, 151_936, 3_000_017)  # never timed while tuning
+HELD_OUT_WIDTHS = (6, 96, 211, 333, 700, 11008, 151_936, 3_000_017)  # never timed while tuning
 # torch is left out where a call of it takes over 25 ms: on long columns, and on the shortest rows.
 _TORCHS_LONGEST_COLUMN, _TORCHS_SHORTEST_ROW = 2**16, 16
 _REPEATS, _BUDGET = 9, 0.01

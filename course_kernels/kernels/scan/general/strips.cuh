@@ -15,36 +15,42 @@ int to_boundary(const E* address) { return -unsigned(size_t(address)) % BYTES / 
 
 struct Span { int begin, end; };
 
+// Moves SLOTS units of each row, which start at column_of(row, slot) and end within span_of(row).
+// Rows that are PERIOD apart are aligned alike, so a thread that keeps to such rows finds its column once.
+template <typename Unit, int SLOTS, typename E, typename ColumnOf, typename SpanOf, typename Move>
+void move_units(E* to, long long to_pitch, const E* from, long long from_pitch, int height,
+                ColumnOf column_of, SpanOf span_of, Move move) {
+    constexpr int ROWS = THREADS < SLOTS * PERIOD ? PERIOD : THREADS / (SLOTS * PERIOD) * PERIOD;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < ROWS * SLOTS; i += THREADS) {
+        int row = i / SLOTS, column = column_of(row, i % SLOTS);
+        if (column + int(sizeof(Unit) / sizeof(E)) > span_of(row).end) continue;
+        E* target = to + row * to_pitch + column;
+        const E* source = from + row * from_pitch + column;
+#pragma unroll 4
+        for (; row < height; row += ROWS, target += ROWS * to_pitch, source += ROWS * from_pitch)
+            move(reinterpret_cast<Unit*>(target), reinterpret_cast<const Unit*>(source));
+    }
+}
+
 // Moves the columns span_of(row) of each row. Without `ragged`, those are whole chunks.
 template <typename E, typename SpanOf, typename Move>
 void move_strip(E* to, long long to_pitch, const E* from, long long from_pitch, int height,
                 SpanOf span_of, bool ragged, Move move) {
-    constexpr int SIZE = Chunk<E>::SIZE, CHUNKS = WIDTH / SIZE, ENDS = 2 * SIZE - 2;
-    auto move_one = [&](int row, int column) {
-        if (column < span_of(row).end)
-            move(to + row * to_pitch + column, from + row * from_pitch + column);
-    };
-    auto head_of = [&](int row) {
-        return to_boundary<16>(from + row * from_pitch + span_of(row).begin);
+    constexpr int SIZE = Chunk<E>::SIZE, CHUNKS = (WIDTH + SIZE - 1) / SIZE, ENDS = 2 * SIZE - 2;
+    auto head_of = [&](int row) { return to_boundary<16>(from + row * from_pitch + span_of(row).begin); };
+    auto element = [&](int row, int k) { return span_of(row).begin + k; };
+    auto chunk = [&](int row, int k) { return element(row, head_of(row) + k * SIZE); };
+    auto end = [&](int row, int k) {
+        int head = head_of(row), in_chunks = max(span_of(row).end - element(row, head), 0) / SIZE * SIZE;
+        return element(row, k < head ? k : k + in_chunks);
     };
     if constexpr (FLAT) {
         move_flat<THREADS>(to, from, height * WIDTH, move);
     } else if (size_t(to) % 16 != size_t(from) % 16) {
-        for (int i = threadIdx.x; i < height * WIDTH; i += THREADS)
-            move_one(i / WIDTH, span_of(i / WIDTH).begin + i % WIDTH);
+        move_units<E, WIDTH>(to, to_pitch, from, from_pitch, height, element, span_of, move);
     } else {
-#pragma unroll 4
-        for (int i = threadIdx.x; i < height * CHUNKS; i += THREADS) {
-            int row = i / CHUNKS, column = span_of(row).begin + head_of(row) + i % CHUNKS * SIZE;
-            if (column + SIZE <= span_of(row).end)
-                move(reinterpret_cast<Chunk<E>*>(to + row * to_pitch + column),
-                     reinterpret_cast<const Chunk<E>*>(from + row * from_pitch + column));
-        }
-        for (int i = threadIdx.x; ragged && i < height * ENDS; i += THREADS) {
-            int row = i / ENDS, k = i % ENDS, head = head_of(row);
-            Span span = span_of(row);
-            int in_chunks = max(span.end - span.begin - head, 0) / SIZE * SIZE;
-            move_one(row, span.begin + (k < head ? k : k + in_chunks));
-        }
+        move_units<Chunk<E>, CHUNKS>(to, to_pitch, from, from_pitch, height, chunk, span_of, move);
+        if (ragged) move_units<E, ENDS>(to, to_pitch, from, from_pitch, height, end, span_of, move);
     }
 }

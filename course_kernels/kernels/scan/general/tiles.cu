@@ -1,6 +1,7 @@
 // Scans down the columns of a matrix, and starts afresh every n rows. A scan along the last
 // dimension is the case of one column. It takes the steps of single_pass.cu, WIDTH columns at once:
 // a thread has RUN rows of one column.
+#include "bulk.cuh"
 #include "operator.cuh"
 #include "strips.cuh"
 #include "tree.cuh"
@@ -79,11 +80,9 @@ __global__ void __launch_bounds__(THREADS, PER_SM)
 tiles(const T* x, Out* out, long long rows, long long columns, long long n, int strips, int ahead,
       Word* scratch) {
     extern __shared__ __align__(128) char memory[];
-    __shared__ unsigned tag;
     Tile tile(blockIdx.x, rows, columns, strips);
     T* elements = placed_like(x + tile.offset, memory);
     tile.fetch(elements, x, columns);
-    if (DIGITS > 0 && threadIdx.x == 0) tag = draw_tag(scratch);
     if (FLAT && threadIdx.x == 32 && ahead > 0 && blockIdx.x + ahead < gridDim.x) {
         Tile later(blockIdx.x + ahead, rows, columns, strips);
         prefetch(x + later.offset, later.height * WIDTH);
@@ -94,16 +93,17 @@ tiles(const T* x, Out* out, long long rows, long long columns, long long n, int 
     int count = column < tile.width ? min(tile.height - row, RUN) : 0;
     long long top_index = RESTARTS ? tile.top % n : tile.top;
     long long index = RESTARTS ? (top_index + row) % n : top_index + row;
+    Stretch nothing = {Op().identity(), false};
+    Word* notes = scratch + LINE_WORDS + 1LL * tile.strip * NOTE_WORDS;
+    int first = top_index == 0 ? tile.number : (tile.top - top_index) / HEIGHT;
+    Tree<THREADS, RADIX, DIGITS ? DIGITS : 1, WIDTH, State, Join> tree = {
+        notes, (FLAT ? 1LL : strips) * NOTE_WORDS, tile.number, first, nothing.state};
+    if constexpr (DIGITS > 0) tree.prepare(scratch);
     finish_fetching();
 
-    Stretch nothing = {Op().identity(), false};
     Stretch mine = walk(nothing, elements + start, count, index, n, [](int, Out) {});
     Scanned<Stretch> runs = block_scan<THREADS, WIDTH>(mine, nothing, Join());
     if constexpr (DIGITS > 0) {
-        Word* notes = scratch + LINE_WORDS + 1LL * tile.strip * NOTE_WORDS;
-        int first = top_index == 0 ? tile.number : (tile.top - top_index) / HEIGHT;
-        Tree<THREADS, RADIX, DIGITS, WIDTH, State, Join> tree = {
-            notes, 1LL * strips * NOTE_WORDS, tag, tile.number, first, nothing.state};
         bool new_scan_begins = top_index == 0 || top_index + tile.height > n;
         State carry = tree.look_back(runs.total.state, new_scan_begins);
         runs.before = Join()(Stretch{carry, false}, runs.before);
@@ -114,6 +114,10 @@ tiles(const T* x, Out* out, long long rows, long long columns, long long n, int 
     if (RESULTS_AT > 0) results = placed_like(out + tile.offset, memory + RESULTS_AT);
     auto keep = [&](int k, Out result) { results[start + k * PITCH] = result; };
     walk(runs.before, elements + start, count, index, n, keep);
-    __syncthreads();
-    tile.store(out, results, columns, strips);
+    if constexpr (IN_BULK) {
+        store_in_bulk(out + tile.offset, results, tile.height * WIDTH);
+    } else {
+        __syncthreads();
+        tile.store(out, results, columns, strips);
+    }
 }
