@@ -135,6 +135,8 @@ auto thread_step(Work& work, const Share& share, Holding<Work>& holding) {
     for (holding.from = share.first;; holding.from += share.tile) {
         share.each_chunk(holding.from, load);   // all are on their way before any is waited for
         if constexpr (PARKED > 0) finish_copies();
+        // Otherwise the assembler may save registers by putting a load off until its value is needed.
+        if constexpr (HELD && !STAGED && TEAM != CLUSTER) __syncwarp();
         if constexpr (HELD) return work.lift([&](auto visit) { share.each_piece(loaded(visit)); });
         state = op.combine(state, work.lift(tile));
         if (holding.from + share.tile >= share.chunks) break;

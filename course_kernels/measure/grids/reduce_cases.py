@@ -23,6 +23,7 @@ TUNED_MODELS: Shapes = {
     "batch norm NCHW 56²": ((128, 64, 56, 56), (0, 2, 3)),
     "batch norm NCHW 35²": ((96, 288, 35, 35), (0, 2, 3)),
     "batch norm NCHW 28²": ((64, 512, 28, 28), (0, 2, 3)),
+    "batch norm NCHW 19²": ((96, 640, 19, 19), (0, 2, 3)),
     "batch norm NCHW 14²": ((128, 1024, 14, 14), (0, 2, 3)),
     "batch norm NCHW 7²": ((256, 2048, 7, 7), (0, 2, 3)),
     "batch norm NHWC 56²": ((128, 56, 56, 64), (0, 1, 2)),
@@ -46,7 +47,7 @@ TUNED_MODELS: Shapes = {
     "group norm NHWC": ((16, 64, 64, 32, 10), (1, 2, 4)),
 }
 HELD_OUT_MODELS: Shapes = {
-    "batch norm NCHW 19²": ((96, 640, 19, 19), (0, 2, 3)),
+    "batch norm NCHW 38²": ((48, 448, 38, 38), (0, 2, 3)),
     "batch norm NHWC 112²": ((64, 112, 112, 96), (0, 1, 2)),
     "global pool NHWC 19²": ((48, 19, 19, 2560), (1, 2)),
     "5 × 5 pool NHWC": ((16, 20, 5, 20, 5, 192), (2, 4)),

@@ -111,9 +111,12 @@ def planes(job: Job) -> Run:
     room = job.sms * RESIDENT / job.outer  # for the threads of each row
     lanes = max(128, power_of_two(int(room) // 2 + 1, 1024))  # the most that fit
     lanes = _row_lanes(job, lanes if lanes >= ONE_WAVE * room else min(lanes, 256))
-    # Short steps leave less to the last, slow one. Few threads need long ones, to keep the memory busy.
     chunks, is_split = job.n // job.chunk, 2 * lanes < room
-    loads = power_of_two(cdiv(chunks, lanes), 4 if is_split or lanes >= ONE_WAVE * room else 8)
+    # Short steps leave less to the last, slow one. Long ones keep the memory busy with fewer threads,
+    # but leave no registers for both a large state and the planes' ends.
+    has_registers = job.operator.traits.state_bytes <= 4 or not job.most_ragged(plane)
+    wants_long_steps = job.dtype.itemsize == 4 if is_split else lanes < ONE_WAVE * room
+    loads = power_of_two(cdiv(chunks, lanes), 8 if has_registers and wants_long_steps else 4)
     splits = _row_splits(job, cdiv(chunks, lanes * loads)) if is_split else 1
     return _launch_wide(job, lanes, loads, splits, channels, plane)
 
