@@ -147,4 +147,6 @@ def _passing_through(work: Work, rows: int, chunks: int, most_blocks: int, gpu: 
         threads = min(threads, WARPS_BLOCK)
     to_fill_gpu = min(cdiv(gpu.sm_count * LARGE_BLOCK, rows), cdiv(chunks, TILE_LOADS))
     threads = max(threads, power_of_two(to_fill_gpu, LARGE_BLOCK))
-    return Team(threads, TILE_LOADS, power_of_two(to_fill_gpu // threads, most_blocks))
+    blocks = power_of_two(to_fill_gpu // threads, most_blocks)
+    each = cdiv(chunks, threads * blocks)
+    return Team(threads, cdiv(each, cdiv(each, TILE_LOADS)), blocks)  # so that no tile is nearly empty
