@@ -122,7 +122,9 @@ inline void finish_copies() {
 }
 
 // A thread's room in shared memory for PARKED chunks, which it has no registers for.
-inline uint4* parking(int slot) { return &parked[32 * (threadIdx.x / 32 * PARKED + slot) + threadIdx.x % 32]; }
+inline uint4* parking(int slot) {
+    return &parked[32 * (threadIdx.x / 32 * PARKED + slot) + threadIdx.x % 32];
+}
 
 template <typename Element>
 void park(int slot, const Element* chunk) {

@@ -7,7 +7,7 @@ inline float scale_of(float squares, float n, float eps) { return rsqrtf(__fdivi
 
 // Weights that are asked for only when they are used keep a thread waiting, chunk after chunk. So where
 // there is room they come before the reduction: those of the first chunks to registers, the rest parked.
-constexpr int EARLY = PARKED > 0 ? LOADS - PARKED : HELD && LOADS <= 2 ? LOADS : 0;
+constexpr int EARLY = PARKED > 0 ? LOADS - PARKED : HELD && LOADS <= 2 && !RAGGED ? LOADS : 0;
 
 struct RmsNorm {
     using Op = Sum;

@@ -130,13 +130,14 @@ auto thread_step(Work& work, const Share& share, Holding<Work>& holding) {
     auto tile = [&](auto visit) { share.each_chunk(holding.from, loaded(visit)); };
     auto ends = [&](auto visit) { share.each_end(loaded(visit)); };
 
-    share.each_end(load);
 #pragma unroll 1
     for (holding.from = share.first;; holding.from += share.tile) {
         share.each_chunk(holding.from, load);   // all are on their way before any is waited for
+        // The ends come last, since the compiler converts each at once, and so waits for it.
+        if (holding.from == share.first) share.each_end(load);
         if constexpr (PARKED > 0) finish_copies();
-        // Otherwise the assembler may save registers by putting a load off until its value is needed.
-        if constexpr (HELD && !STAGED && TEAM != CLUSTER) __syncwarp();
+        // Otherwise the compiler would join each of so few loads to its use, and take them in turn.
+        if constexpr (HELD && LOADS <= 2) __syncwarp();
         if constexpr (HELD) return work.lift([&](auto visit) { share.each_piece(loaded(visit)); });
         state = op.combine(state, work.lift(tile));
         if (holding.from + share.tile >= share.chunks) break;

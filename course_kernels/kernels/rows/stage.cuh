@@ -1,6 +1,6 @@
-// Short rows that start inside a sector make poor loads and stores, since a few lanes take each. But a
-// warp's rows are one stretch of memory. So the warp copies that to shared memory, works on its
-// rows there, and copies the results back: STAGED chunks a lane. If that is 0, the rows stay where they are.
+// A few lanes to each short row make poor loads and stores, above all if rows start inside sectors. But a
+// warp's rows are one stretch of memory. So the warp copies that to shared memory, STAGED chunks a lane,
+// works on its rows there, and copies the results back. If STAGED is 0, the rows stay where they are.
 #pragma once
 #include "row.cuh"
 
@@ -44,7 +44,10 @@ struct Stage {
     }
 
   private:
-    T* shelf(int k) const { return reinterpret_cast<T*>(parked) + (k * blockDim.x + threadIdx.x) / 32 * room; }
+    // The warp's room in shared memory for the k-th tensor.
+    T* shelf(int k) const {
+        return reinterpret_cast<T*>(parked) + (k * blockDim.x + threadIdx.x) / 32 * room;
+    }
 
     template <typename Move>
     void move(T* to, const T* from, Move move_chunk) const {
