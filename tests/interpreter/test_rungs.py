@@ -7,7 +7,7 @@ import math
 import pytest
 import torch
 
-from course_kernels.problems import ADD, BINS, HISTOGRAM, PROBLEMS, SUM
+from course_kernels.problems import ADD, BINS, HISTOGRAM, PROBLEMS, SCAN, SUM
 from course_kernels.runtime.triton import interpreter as triton_interpreter
 from course_kernels.runtime.triton.backend import triton_ptx
 
@@ -68,10 +68,11 @@ def test_pass_two_loops_when_there_are_more_partial_sums_than_a_block(monkeypatc
 @pytest.mark.parametrize("name", TRITON + LIBRARY)
 @pytest.mark.parametrize("n", [2**31 - 1, 2**32 + 5])
 def test_offsets_and_counts_past_32_bits(name, n):
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info()[0] < 10 * n:
-        pytest.skip("not enough GPU memory")
     problem = problem_of(name)
+    bytes_per_element = 21 if problem is SCAN else 10  # the scan's reference holds two float64 tensors
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < bytes_per_element * n:
+        pytest.skip("not enough GPU memory")
     x = torch.zeros(n, dtype=problem.make_inputs(1, "cpu")[0].dtype, device="cuda")
     x[-3:] = 5
     if problem is HISTOGRAM:
